@@ -92,8 +92,7 @@ def _guard(recorder: Recorder, stock: Any, condition: Any, args: Sequence[Any]) 
         kinds = tuple(map(kind_of, given))
         signature = trace.signatures.get(key := (stock, frozen, kinds))
         if signature is None:
-            known: dict[Any, Any] = trace.forms
-            wordings = known.setdefault((stock, user_line()), set())
+            wordings = trace.wordings.setdefault((stock, user_line()), set())
             if "Assert".startswith(trace.skip) or len(wordings) >= _MAX_WORDINGS:
                 return False
             wordings.add(frozen)

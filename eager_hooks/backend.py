@@ -14,14 +14,6 @@ Array = Any
 Kernel = Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]
 
 
-class StrictError(RuntimeError):
-    """The option `strict` or `max_compiles` forbids what was about to happen."""
-
-
-class VerificationError(AssertionError):
-    """The option `verify` has found a difference from eager."""
-
-
 class Guard(Protocol):
     """The check that an op's kernel makes on values."""
 
@@ -44,10 +36,12 @@ class Support(NamedTuple):
 class Program(Protocol):
     """A region as the backend sees it, compiled or not."""
 
-    #: Whether calling it is possible, and better than TensorFlow's kernels.
-    ready: bool
     #: The op that turned out not to be lowerable, if any.
     refused: Op | None
+
+    @property
+    def ready(self) -> bool:
+        """Whether calling it is possible, and better than TensorFlow's kernels."""
 
     def watch(self, listener: Callable[[], None]) -> None:
         """Has the bound method `listener` called, on any thread, when either of those changes."""

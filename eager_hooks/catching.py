@@ -8,19 +8,16 @@ from typing import Any
 import tensorflow as tf
 
 from eager_hooks import folding, kernels, slices, tf_private
+from eager_hooks.errors import HostOpError, ShapesVary
 from eager_hooks.lazy import LazyTensor
 from eager_hooks.ledger import counts
 from eager_hooks.operands import Operand, fresh_tensor, kind_of, of_real
-from eager_hooks.recorder import Recorder, ShapesVary
+from eager_hooks.recorder import Recorder
 from eager_hooks.region import Literal, literal, type_of
 from eager_hooks.signatures import Form, Signature
 from eager_hooks.trace import Trace
 
 AS_CONSTANT = "size, axis or bound"
-
-
-class HostOpError(Exception):
-    """The op is TensorFlow's after all, for the reason given."""
 
 
 def catch(recorder: Recorder, form: Form, given: list[Operand]) -> list[Any]:

@@ -10,17 +10,19 @@ from typing import TYPE_CHECKING, Any
 import tensorflow as tf
 
 from eager_hooks import tf_private
+from eager_hooks.errors import late_error
 from eager_hooks.lazy import LazyTensor
 from eager_hooks.ledger import counts
-from eager_hooks.operands import Operand, kind_of, on_host
+from eager_hooks.operands import Operand, on_host
 from eager_hooks.region import TensorType
 from eager_hooks.sites import Line, Site, user_site
-from eager_hooks.variables import Cell, read, scratch_variable
+from eager_hooks.variables import Cell
 
 if TYPE_CHECKING:
     from eager_hooks.boundaries import Stray
     from eager_hooks.journal import Journal
     from eager_hooks.recorder import Recorder
+    from eager_hooks.rehearsals import Rehearsal
     from eager_hooks.signatures import Signature
     from eager_hooks.trace import Step, Trace
 
@@ -57,8 +59,7 @@ class Draft:
         self.wants_site = not after_hot
         #: The first of its ops whose signature was new, and the line that ran it.
         self.novelty: tuple[Signature, Line] | None = None
-        self._shadow: dict[int | Cell, tf.Tensor] = {}
-        self._rehearsed: Step | None = None
+        self.rehearsal: Rehearsal | None = None
 
     def note_site(self) -> None:
         self.site, self.wants_site = user_site(), False
@@ -222,37 +223,6 @@ class Draft:
             self.trace.failed_lines.add(line)
         return self.error
 
-    def rehearse_pending(self) -> bool:
-        """Runs the pending ops, once each, on copies of the variables. False if one fails."""
-        for step in self.step.path(since=self._rehearsed):
-            if step.signature:
-                tensors = [self._stand_in(slot, self.sources.get(slot)) for slot in step.operands]
-                try:
-                    results = step.signature.form.run(tensors)
-                except tf_private.KernelError:
-                    return False
-                self._shadow.update(zip(step.results, results, strict=True))
-            self._rehearsed = step
-        return True
-
-    def rehearse(self, signature: Signature, operands: Sequence[Operand]) -> list[tf.Tensor]:
-        """What the kernel would give for the next op, after `rehearse_pending`."""
-        tensors = []
-        for slot, operand in zip(self.number(operands), operands, strict=True):
-            if type(operand) is Cell and signature.written:  # it is not the op's turn to write yet
-                now = read(self._stand_in(slot, operand), kind_of(operand).dtype)
-                tensors.append(scratch_variable(now))
-            else:
-                tensors.append(self._stand_in(slot, operand))
-        return signature.form.run(tensors)
-
-    def _stand_in(self, slot: int, source: Operand) -> tf.Tensor:
-        if type(source) is not Cell:
-            return self._shadow[slot] if slot in self._shadow else on_host(source)
-        if source not in self._shadow:
-            self._shadow[source] = scratch_variable(source.value_on_host())
-        return self._shadow[source]
-
     def failure(self) -> BaseException:
         return self.error or RuntimeError("This tensor was interrupted before it was computed.")
 
@@ -265,28 +235,7 @@ class Draft:
     def close(self) -> None:
         """Lets go of everything but what its lazy tensors still need."""
         del self.step, self.slots, self.sources, self.results, self.holders, self.lines
-        del self.journal, self.kept, self.stray, self._shadow, self._rehearsed
-
-
-def in_eagers_words(error: Any) -> Any:
-    """The exception that an op's Python wrapper makes of a `KernelError`."""
-    if hasattr(error, "raised"):  # by the Python of an assert, which stands in for a kernel
-        return error.raised
-    named = tf_private.KernelError(f"{error.message} name: ", error.code, error.payloads)
-    return tf_private.to_op_error(named)
-
-
-def late_error(error: Exception, step: Step, line: Line | None) -> BaseException:
-    """The exception that eager raises for a kernel's error, with a note of where it belongs."""
-    raised = in_eagers_words(error)
-    raised.kernel_error, raised.step = error, step
-    assert step.signature
-    raised.add_note(
-        f"tfr_expand: {step.signature.form.name} failed in a fused region"
-        + (f", so this is raised late. It was run by {line}" if line else "")
-        + ". No later update of a variable was applied."
-    )
-    return raised
+        del self.journal, self.kept, self.stray, self.rehearsal
 
 
 _new, _new_id, _weak = object.__new__, tf_private.new_id, weakref.ref

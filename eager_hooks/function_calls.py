@@ -11,24 +11,25 @@ from typing import Any
 
 import tensorflow as tf
 
-from eager_hooks import folding, host, operands
+from eager_hooks import folding
+from eager_hooks.arguments import operand_of
 from eager_hooks.atomic import lock
 from eager_hooks.backend import Callee, Support
-from eager_hooks.catching import HostOpError, as_constant, emit
+from eager_hooks.catching import as_constant, emit
 from eager_hooks.definitions import Definition, definition_of
-from eager_hooks.lazy import EagerTensor, LazyTensor
+from eager_hooks.errors import HostOpError
 from eager_hooks.operands import Operand, fresh_tensor, kind_of
 from eager_hooks.recorder import Recorder, active
 from eager_hooks.region import Literal
 from eager_hooks.signatures import Form, Signature
 from eager_hooks.trace import Trace
-from eager_hooks.variables import RESOURCE, cell_of
+from eager_hooks.variables import RESOURCE
 
 #: The name of the op that stands for a call, with the function as its attribute `f`.
 CALL = "StatefulPartitionedCall"
 
 
-class _Calls:
+class Calls:
     """What a trace knows of the calls of one function."""
 
     def __init__(self, definition: Definition, attrs: tuple[Any, ...]) -> None:
@@ -59,16 +60,15 @@ def join(recorder: Recorder, name: str, inputs: Sequence[Any], attrs: Any) -> li
         return None
     with lock:
         definition, attrs = definition_of(name), tuple(attrs or ())
-        known: dict[Any, Any] = trace.forms
-        calls = known.get(key := (definition, repr(attrs)))
+        calls = trace.calls.get(key := (definition, repr(attrs)))
         if calls is None:
-            calls = known[key] = _Calls(definition, attrs)
+            calls = trace.calls[key] = Calls(definition, attrs)
             trace.keep_in_bounds()
         calls.count += 1
         if calls.refused or (calls.count == 1 and not trace.always):
             return None
         try:
-            given = [_operand(recorder, tensor) for tensor in inputs]
+            given = [operand_of(recorder, tensor, taped=False) for tensor in inputs]
             if calls.callee is None:
                 calls.study(trace)
             return _join(recorder, calls, calls.callee, inputs, given) if calls.callee else None
@@ -77,7 +77,7 @@ def join(recorder: Recorder, name: str, inputs: Sequence[Any], attrs: Any) -> li
 
 
 def _join(
-    recorder: Recorder, calls: _Calls, callee: Callee, inputs: Sequence[Any], given: list[Operand]
+    recorder: Recorder, calls: Calls, callee: Callee, inputs: Sequence[Any], given: list[Operand]
 ) -> list[Any] | None:
     kinds: list[Any] = list(map(kind_of, given))
     if tuple(tf.resource if k.is_variable else k.dtype for k in kinds) != calls.form.by_name["Tin"]:
@@ -116,15 +116,3 @@ def _arranged(
     for position, source in callee.handles:
         results.insert(position, inputs[source]._copy_to_device(inputs[source].device))
     return results
-
-
-def _operand(recorder: Recorder, tensor: Any) -> Operand:
-    operand: Operand = tensor if type(tensor) is LazyTensor else None
-    if type(tensor) is EagerTensor and tensor._datatype_enum() == RESOURCE:
-        if operand := cell_of(tensor):
-            operand.is_known_by(tensor)  # any handle will do, since no tape sees the op
-    elif type(tensor) is EagerTensor:
-        operand = operands.of_real(tensor)
-    if operand is None or not recorder.admit(operand):
-        raise HostOpError(host.FUNCTION)
-    return operand

@@ -1,4 +1,4 @@
-"""Host ops, and everything else that needs real tensors and variables that are written back."""
+"""Host ops: TensorFlow runs them, on real tensors and on variables that are written back."""
 
 from __future__ import annotations
 
@@ -11,11 +11,10 @@ import tensorflow as tf
 
 from eager_hooks import folding, kernels, tf_private
 from eager_hooks.atomic import lock, uninterrupted
-from eager_hooks.backend import StrictError
-from eager_hooks.lazy import EagerTensor, LazyTensor, all_real
+from eager_hooks.errors import StrictError
+from eager_hooks.lazy import EagerTensor, LazyTensor
 from eager_hooks.ledger import HostOp, counts, ledger
-from eager_hooks.patching import wrap
-from eager_hooks.recorder import Recorder, active, threads
+from eager_hooks.recorder import Recorder, drain_users
 from eager_hooks.region import READERS, Layout
 from eager_hooks.sites import user_line
 from eager_hooks.variables import RESOURCE, Cell, cell_of
@@ -27,6 +26,7 @@ STATEFUL = "it has state or effects"
 UNCOVERED = "it has no lowering"
 
 _PLAIN = frozenset({bool, bytes, float, int, str, type(None), tf.DType})
+_TENSOR_LIKE = (EagerTensor, tf_private.BaseResourceVariable)
 _VARIANT = tf.variant.as_datatype_enum
 # Stateful ops that need not wait for guards: the world does not see them happen.
 _QUIET = (
@@ -34,17 +34,6 @@ _QUIET = (
     *("TruncatedNormal", "VarHandleOp", "VarIsInitializedOp"),
     *("Delete", "Destroy"),  # which finalizers run, and they cannot raise
 )
-
-
-def install() -> None:
-    native = tf_private.pywrap_tfe
-    wrap(native, "TFE_Py_ExecuteCancelable", _execute_cancelable)
-    wrap(native, "TFE_Py_PackEagerTensors", _pack)
-    wrap(native, "TF_GetCompilerIr", _compiler_ir)
-    wrap(native, "TFE_Py_TensorShapeSlice", _shape_slice)
-    wrap(native, "TFE_ToDlpackCapsule", _on_real_tensors)
-    wrap(native, "TFE_DlpackDevice", _on_real_tensors)
-    wrap(tf_private.constant_op, "convert_to_eager_tensor", _convert_to_eager_tensor)
 
 
 def reason_by_name(recorder: Recorder, name: str) -> str | None:
@@ -72,11 +61,11 @@ def fast_path_execute(
         return tf_private.fast_path_execute(context, name, label, *args)
     flat = [item for arg in args for item in (arg if type(arg) in (list, tuple) else (arg,))]
     tensors = [getattr(item, "_handle", item) for item in flat if isinstance(item, _TENSOR_LIKE)]
-    with _handing_over(recorder, reason, name, tensors, records=True) as check:
+    with handing_over(recorder, reason, name, tensors, records=True) as check:
         if any(type(tensor) is LazyTensor for tensor in tensors):
             if not tf_private.tapes_idle():
                 raise tf_private.FallbackException  # the slow path shows tapes the lazy tensors
-            args = [_real_lists(arg) for arg in args]
+            args = [real_lists(arg) for arg in args]
         return check(tf_private.fast_path_execute(context, name, label, *args))
 
 
@@ -108,21 +97,18 @@ def execute(
     if recorder.trace is None and _are_plain(inputs):
         return stock(context, device, name, inputs, *rest)
     tensors = [tensor for tensor in inputs if isinstance(tensor, EagerTensor)]
-    with _handing_over(recorder, reason, name, tensors) as check:
-        return check(stock(context, device, name, _real_lists(list(inputs)), *rest))
+    with handing_over(recorder, reason, name, tensors) as check:
+        return check(stock(context, device, name, real_lists(list(inputs)), *rest))
 
 
-_TENSOR_LIKE = (EagerTensor, tf_private.BaseResourceVariable)
-
-
-def _real_lists(arg: Any) -> Any:
+def real_lists(arg: Any) -> Any:
     if type(arg) in (list, tuple):
         return type(arg)(x._settled() if type(x) is LazyTensor else x for x in arg)
     return arg._settled() if type(arg) is LazyTensor else arg
 
 
 @contextlib.contextmanager
-def _handing_over(
+def handing_over(
     recorder: Recorder,
     reason: str | None,
     name: str,
@@ -183,9 +169,7 @@ def _is_fallback(reason: str | None, kind: str, tensors: Sequence[Any]) -> bool:
 
 
 def _write_back(cell: Cell, reason: str, *, writing: bool) -> None:
-    for recorder in active:
-        if recorder.uses(cell, written_only=not writing):
-            recorder.drain(reason)
+    drain_users(cell, reason, writing=writing)
     with uninterrupted():
         cell.on_host(writing=writing)
         if writing:
@@ -224,47 +208,3 @@ def set_layout(cell: Cell, layout: Layout) -> None:
     with lock:
         _write_back(cell, "variable laid out", writing=True)
         cell.layout = layout
-
-
-def _execute_cancelable(stock: Any, context: Any, device: str, name: Any, *rest: Any) -> Any:
-    name = tf.compat.as_str(name)
-    return execute(threads.recorder, None, context, device, name, *rest, stock=stock)
-
-
-def _pack(stock: Any, context: Any, tensors: Sequence[Any]) -> Any:
-    for tensor in tensors:
-        escape(tensor)
-    return stock(context, all_real(tensors))
-
-
-def _compiler_ir(stock: Any, *args: Any) -> Any:
-    flat = [item for arg in args if isinstance(arg, list) for item in arg]
-    with _handing_over(threads.recorder, None, "ReadVariableOp", flat):
-        return stock(*map(_real_lists, args))
-
-
-def _shape_slice(stock: Any, tensors: Sequence[Any], axis: int) -> tf.Tensor:
-    """The length of each tensor along an axis, which needs none of their values."""
-    if not any(type(tensor) is LazyTensor for tensor in tensors):
-        return stock(tensors, axis)
-    return tf.constant([tensor._shape_tuple()[axis] for tensor in tensors], tf.int32)
-
-
-def _on_real_tensors(stock: Any, tensor: Any) -> Any:
-    return stock(all_real(tensor))
-
-
-def _convert_to_eager_tensor(stock: Any, value: Any, context: Any, dtype: Any = None) -> Any:
-    """The C++ conversion takes real scalar tensors in a list, and refuses lazy ones."""
-    try:
-        return stock(value, context, dtype)
-    except (TypeError, ValueError):
-        if not isinstance(value, list | tuple) or not _holds_lazy(value):
-            raise
-    return stock(all_real(value), context, dtype)
-
-
-def _holds_lazy(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return any(map(_holds_lazy, value))
-    return type(value) is LazyTensor

@@ -14,15 +14,17 @@ from absl import logging
 from eager_hooks import boundaries, modes, tf_private
 from eager_hooks.atomic import lock, uninterrupted
 from eager_hooks.drafts import Draft
+from eager_hooks.errors import ShapesVary
 from eager_hooks.lazy import LazyTensor
 from eager_hooks.operands import Operand, for_tape, is_on_host, on_host
+from eager_hooks.rehearsals import Rehearsal
 from eager_hooks.runner import Runner
 from eager_hooks.signatures import Signature
 from eager_hooks.sites import Site, user_line, user_site
 from eager_hooks.variables import Cell
 
 if TYPE_CHECKING:
-    from eager_hooks.remembered.templates import Recording
+    from eager_hooks.remembered.recordings import Recording
     from eager_hooks.trace import Step, Trace
 
 #: The recorders of the threads that have expansion on.
@@ -85,6 +87,17 @@ class Recorder(Runner):
                     active.append(self)
 
     # Adding to the draft
+
+    def enter_call(self, streak: boundaries.Streak) -> None:
+        """A region may end before the first op of the outermost remembered call, but not later."""
+        if not self.depth:
+            self.opening = streak
+        self.depth += 1
+
+    def leave_call(self) -> None:
+        self.depth -= 1
+        if not self.depth:
+            self.opening = None
 
     def emit(
         self, signature: Signature, operands: Sequence[Operand], *, taped: bool
@@ -196,11 +209,12 @@ class Recorder(Runner):
         """Has the kernel show the types of an op's results, or its error, and goes on deferring."""
         self.settle()
         draft = self.draft
-        if not (draft.trace.always and draft.rehearse_pending()):
+        rehearsal = draft.rehearsal = draft.rehearsal or Rehearsal(draft)
+        if not (draft.trace.always and rehearsal.catch_up()):
             self.catch_up()
             return
         try:
-            signature.learn(draft.rehearse(signature, operands))
+            signature.learn(rehearsal.try_next(signature, operands))
         except tf_private.KernelError:
             if not signature.written:
                 raise
@@ -251,17 +265,15 @@ class Recorder(Runner):
 
     def claim(self, cell: Cell, *, writing: bool) -> None:
         """Drains the other threads whose pending work on a variable must come before ours."""
-        for other in active:
-            if other is not self and other.uses(cell, written_only=not writing):
-                other.drain("variable used by another thread")
-
-    def uses(self, cell: Cell, *, written_only: bool) -> bool:
-        drafts = self.draft, *self.flights.unsettled
-        return any(cell._id in d.slots and (d.step.writes or not written_only) for d in drafts)
+        drain_users(cell, "variable used by another thread", writing=writing, but=self)
 
 
-class ShapesVary(Exception):
-    """A kernel's results had other shapes than before, though its operands had the same."""
+def drain_users(cell: Cell, reason: str, *, writing: bool, but: Recorder | None = None) -> None:
+    """Drains the threads whose pending work must come before a read or a write of the variable."""
+    for recorder in active:
+        drafts = () if recorder is but else (recorder.draft, *recorder.flights.unsettled)
+        if any(cell._id in draft.slots and (writing or draft.step.writes) for draft in drafts):
+            recorder.drain(reason)
 
 
 class _Farewell:

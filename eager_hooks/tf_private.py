@@ -35,20 +35,40 @@ def _native(name: str) -> Any:
     return _python("pywrap_tfe", name)
 
 
-# Modules and classes whose attributes the hooks replace.
-pywrap_tfe = _python("pywrap_tfe")
-check_ops = _python("ops.check_ops")
-constant_op = _python("framework.constant_op")
-ops = _python("framework.ops")
-tape = _python("eager.tape")
+def _hooked(module: str, path: str, *names: str) -> Any:
+    """An owner of attributes that hooks replace. To miss one half-way would be too late."""
+    for name in names:
+        _python(module, f"{path}.{name}".lstrip("."))
+    return _python(module, path)
+
+
+pywrap_tfe = _hooked(
+    "pywrap_tfe",
+    "",
+    *("TF_GetCompilerIr", "TFE_ContextRemoveFunction", "TFE_DlpackDevice"),
+    *("TFE_Py_ExecuteCancelable", "TFE_Py_PackEagerTensors", "TFE_Py_TensorShapeSlice"),
+    *("TFE_Py_ForwardAccumulatorSetAdd", "TFE_Py_ForwardAccumulatorSetRemove"),
+    *("TFE_Py_TapeSetPossibleGradientTypes", "TFE_Py_TapeSetShouldRecordBackprop"),
+    *("TFE_Py_TapeSetRecordOperation", "TFE_Py_TapeSetRecordOperationBackprop"),
+    *("TFE_Py_VariableWatcherNew", "TFE_Py_VariableWatcherRemove"),
+)
+check_ops = _hooked("ops.check_ops", "", "_binary_assert")
+constant_op = _hooked("framework.constant_op", "", "convert_to_eager_tensor")
+tape = _hooked(
+    "eager.tape", "", "pop_tape", "push_new_tape", "push_tape", "watch", "watch_variable"
+)
+Context = _hooked(
+    "eager.context", "Context", "_internal_operation_seed", "add_op_callback", "remove_op_callback"
+)
+ThreadModes = _hooked(
+    "pywrap_tfe", "EagerContextThreadLocalData", "device_name", "is_eager", "op_callbacks"
+)
+
 profiler = _python("profiler.trace")
 EagerTensorBase = _python("framework.ops", "_EagerTensorBase")
-Context = _python("eager.context", "Context")
-ThreadModes = _native("EagerContextThreadLocalData")
 Tape = _python("eager.tape", "Tape")
 FuncRegistry = _python("ops.script_ops", "FuncRegistry")
 BaseResourceVariable = _python("ops.resource_variable_ops", "BaseResourceVariable")
-
 EagerTensor = _python("framework.ops", "EagerTensor")
 ResourceVariable = _python("ops.resource_variable_ops", "ResourceVariable")
 UnreadVariable = _python("ops.resource_variable_ops", "_UnreadVariable")
@@ -103,11 +123,15 @@ tapes_restart = _native("TFE_Py_TapeSetRestartOnThread")
 watcher_variable_accessed = _native("TFE_Py_VariableWatcherVariableAccessed")
 
 # Modules and classes whose attributes are replaced once a user defines a composite.
-AtomicFunction = _python("eager.polymorphic_function.atomic_function", "AtomicFunction")
-Registry = _python("framework.registry", "Registry")
-function_deserialization = _python("saved_model.function_deserialization")
-importer = _python("framework.importer")
-op_def_library = _python("framework.op_def_library")
+AtomicFunction = _hooked(
+    "eager.polymorphic_function.atomic_function", "AtomicFunction", "call_flat"
+)
+Registry = _hooked("framework.registry", "Registry", "register")
+function_deserialization = _hooked(
+    "saved_model.function_deserialization", "", "load_function_def_library"
+)
+importer = _hooked("framework.importer", "", "_import_graph_def_internal")
+op_def_library = _hooked("framework.op_def_library", "", "_apply_op_helper")
 
 OpDef = find("tensorflow.core.framework.op_def_pb2", "OpDef")
 SavedModel = find("tensorflow.core.protobuf.saved_model_pb2", "SavedModel")

@@ -13,6 +13,7 @@ from eager_hooks.signatures import Form, Signature
 
 if TYPE_CHECKING:
     from eager_hooks.backend import Backend
+    from eager_hooks.function_calls import Calls
     from eager_hooks.plans import Ending
     from eager_hooks.sites import Line, Site
 
@@ -95,10 +96,13 @@ class Trace:
         self.root = Step(None, ahead=always)
         self.steps = 0
         self.novelties = Novelties()
-        self.forms: dict[Hashable, Form | None] = {}
+        self.forms: dict[Hashable, Form] = {}
         self.signatures: dict[Hashable, Signature] = {}
         self.folds: dict[Hashable, list[Literal] | None] = {}
         self.templates: dict[Hashable, Any] = {}
+        self.calls: dict[Hashable, Calls] = {}
+        #: For each assert in the user's code, the messages that it has been given.
+        self.wordings: dict[Hashable, set[Hashable]] = {}
         traces.add(self)
 
     def form(self, name: str, attrs: Attrs) -> Form:
@@ -141,16 +145,20 @@ class Trace:
     def raises_at(self, line: Line) -> bool:
         return self.immediate or line in self.failed_lines
 
+    def _tables(self) -> list[dict[Hashable, Any]]:
+        """Those that steps of the tree depend on."""
+        return [self.forms, self.signatures, self.templates, self.calls, self.wordings]
+
     def keep_in_bounds(self) -> None:
         if len(self.folds) > MAX_ENTRIES:
             self.folds.clear()
-        if max(len(self.forms), len(self.signatures), len(self.templates)) > MAX_ENTRIES:
+        if max(map(len, self._tables())) > MAX_ENTRIES:
             self.forget()
         elif self.steps > MAX_STEPS:
             self.forget_paths()
 
     def forget(self) -> None:
-        for table in (self.forms, self.signatures, self.folds, self.templates):
+        for table in (self.folds, *self._tables()):
             table.clear()
         self.forget_paths()
 

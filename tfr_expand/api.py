@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, Self
 
-from eager_hooks import scopes
+from eager_hooks import installation, scopes
 from eager_hooks.ledger import ledger
 from eager_hooks.trace import Trace
 from tfr_expand import options as options_
@@ -103,6 +103,7 @@ def lower(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> str:
     """
     options = _options({}, inherit=True)
     backend = ListingBackend(options)
+    installation.install()
     with scopes.scope(Trace(backend, options.skip, always=True)):
         results = fn(*args, **kwargs)  # held to the end, as they are the outputs
     del results
@@ -120,8 +121,11 @@ def _options(given: dict[str, Any], *, inherit: bool) -> Options:
 
 def _trace(given: dict[str, Any], *, inherit: bool = True) -> Trace | None:
     options = _options(given, inherit=inherit)
-    is_off = options_.switch_from_environment("TFR_EXPAND") is False
-    return None if is_off else _trace_for(options)
+    if options_.switch_from_environment("TFR_EXPAND") is False:
+        return None
+    trace = _trace_for(options)
+    installation.install()
+    return trace
 
 
 @functools.lru_cache(maxsize=16)

@@ -7,7 +7,7 @@ import tensorflow as tf
 from absl import logging
 from jax.sharding import PartitionSpec
 
-from eager_hooks import host, scopes, tf_private, variables
+from eager_hooks import host, installation, scopes, tf_private, variables
 from eager_hooks.patching import divert
 from eager_hooks.region import Layout
 from tfr_expand import options
@@ -49,7 +49,7 @@ def _shard_variable(variable: tf.Variable, layout: Layout) -> None:
     """Takes effect under any mesh with those axes, so it may come before the block."""
     if not tf.executing_eagerly() or options.switch_from_environment("TFR_EXPAND") is False:
         return
-    scopes.install()
+    installation.install()
     cell = variables.cell_of_variable(variable)
     if cell is None or cell.escaped:
         raise ValueError(

@@ -7,17 +7,17 @@ from typing import Any
 
 from eager_hooks import tapes, tf_private
 from eager_hooks.atomic import lock
-from eager_hooks.backend import VerificationError
 from eager_hooks.boundaries import Streak
-from eager_hooks.drafts import in_eagers_words
+from eager_hooks.errors import ShapesVary, VerificationError
 from eager_hooks.lazy import EagerTensor, LazyTensor
 from eager_hooks.ledger import counts
 from eager_hooks.operands import Operand
-from eager_hooks.recorder import Recorder, ShapesVary, threads
+from eager_hooks.recorder import Recorder, threads
 from eager_hooks.remembered.keys import Key, Unkeyable
+from eager_hooks.remembered.recordings import record
 from eager_hooks.remembered.results import as_value
-from eager_hooks.remembered.shortcuts import BLOCKED, Shortcut
-from eager_hooks.remembered.templates import Template, record
+from eager_hooks.remembered.shortcuts import BLOCKED, Shortcut, blocked_by
+from eager_hooks.remembered.templates import Template
 from eager_hooks.sites import user_line
 from eager_hooks.trace import Step
 
@@ -150,19 +150,13 @@ def apply(
         return BLOCKED
     if template.untaped and not tapes.idle():
         return BLOCKED
-    recorder.opening = recorder.opening if recorder.depth else template.streak
-    recorder.depth += 1
+    recorder.enter_call(template.streak)
     try:
         leaves = template.run(recorder, operands)
     except (tf_private.KernelError, ShapesVary) as error:
-        if not template.writes:
-            return BLOCKED  # its real Python raises the error in eager's own words
-        if isinstance(error, ShapesVary):
-            raise
-        raise in_eagers_words(error) from None
+        return blocked_by(error, has_written=template.writes)
     finally:
-        recorder.depth -= 1
-        recorder.opening = recorder.opening if recorder.depth else None
+        recorder.leave_call()
     undisturbed = recorder.draft is draft and draft.step.size == start.size + template.size
     # A path that is new may never be taken again, so only a known one is worth a shortcut.
     if edge and undisturbed and steps == draft.trace.steps and edge not in start.edges and _idle():
@@ -181,8 +175,7 @@ def _run(
     """Runs the real Python. A key that comes up again is worth recording."""
     templates = recorder.draft.trace.templates
     memory = templates.get(name)
-    recorder.opening = recorder.opening if recorder.depth else Streak()
-    recorder.depth += 1
+    recorder.enter_call(Streak())
     try:
         if memory is None:
             templates[name] = Memory()
@@ -202,8 +195,7 @@ def _run(
             return result
         return function(*args, **kwargs)
     finally:
-        recorder.depth -= 1
-        recorder.opening = recorder.opening if recorder.depth else None
+        recorder.leave_call()
 
 
 def may_record(recorder: Recorder, memory: Memory) -> bool:

@@ -19,8 +19,9 @@ from eager_hooks.recorder import Recorder, threads
 from eager_hooks.region import Literal, TensorType
 from eager_hooks.remembered.calls import Memory, allows_shortcuts, apply, call, may_record
 from eager_hooks.remembered.keys import Key, Plain, Unkeyable
+from eager_hooks.remembered.recordings import record, stand_in
 from eager_hooks.remembered.shortcuts import BLOCKED
-from eager_hooks.remembered.templates import Template, record, stand_in
+from eager_hooks.remembered.templates import Template
 from eager_hooks.signatures import FlatAttrs
 from eager_hooks.variables import Cell
 
@@ -86,7 +87,8 @@ def _from_journal(
         key = Key(recorder, draft.slots, attached=False)
         try:
             key.add((*args, kwargs))
-            backward = draft.step.edges.setdefault((Backward, tape.index, *key.items), Backward())
+            edges, edge = draft.step.edges, (Backward, tape.index, *key.items)
+            backward = edges.get(edge) or edges.setdefault(edge, Backward())
         except Unkeyable:
             backward = Backward()
         backward.sights += 1

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import tensorflow as tf
 
 from eager_hooks import tf_private
-from eager_hooks.drafts import in_eagers_words
+from eager_hooks.errors import in_eagers_words
 from eager_hooks.lazy import LazyTensor
 from eager_hooks.ledger import counts
 from eager_hooks.operands import Operand, fresh_tensor, is_on_host, literal_of, on_host
@@ -25,6 +25,13 @@ if TYPE_CHECKING:
 BLOCKED: Any = object()
 
 _MAX_COLD_BYTES = 1 << 22
+
+
+def blocked_by(error: Exception, *, has_written: bool) -> Any:
+    """Leaves it to the call's real Python to raise the error, unless that would write twice."""
+    if not has_written:
+        return BLOCKED
+    raise in_eagers_words(error) if isinstance(error, tf_private.KernelError) else error from None
 
 
 class Shortcut:
@@ -68,24 +75,22 @@ class Shortcut:
         plain = template.shape == ("tensor", 0, ()) and type(self.leaves[0]) is tuple
         self.single: Any = self.leaves[0] if plain else None
 
-        ops = [(step.signature, step.operands) for step in steps if step.signature]
-        self.written = {slots[n] for signature, slots in ops for n in signature.written}
+        ops: list[Any] = [step for step in steps if step.signature]
+        self.written = {step.operands[n] for step in ops for n in step.signature.written}
         #: The guards that operands from outside may decide at the op, and whether others remain.
         self.checks, self.guarded = [], False
-        for signature, slots in ops:
-            checked = [slots[n] for n in signature.form.checked]
+        for step in ops:
+            checked = [step.operands[n] for n in step.signature.form.checked]
             if checked and all(slot in draft.sources for slot in checked):
                 if not all(slot in self.constants for slot in checked):
-                    self.checks.append((signature, checked))
-            elif signature.form.guard:
+                    self.checks.append((step.signature, checked))
+            elif step.signature.form.guard:
                 self.guarded = True
         self.is_careful = bool(self.guarded or self.checks)
         self.is_simple = bool(self.single) and not (new or self.is_careful or self.written)
+        size = sum(kind.bytes for step in ops for kind in step.signature.op.results)
         #: Its steps, if all their results are small enough to keep while they run on kernels.
-        self.cold_steps: Any = [step for step in steps if step.signature]
-        kinds = (kind for step in self.cold_steps for kind in step.signature.op.results)
-        if len(ops) > 1 and sum(kind.bytes for kind in kinds) > _MAX_COLD_BYTES:
-            self.cold_steps = None
+        self.cold_steps = ops if len(ops) == 1 or size <= _MAX_COLD_BYTES else []
 
     def take(self, draft: Draft, operands: Sequence[Operand]) -> Any:
         """The call's result. The recorder must be busy since the lookup. This is the hot path."""
@@ -118,11 +123,9 @@ class Shortcut:
             return BLOCKED
         except BaseException as error:
             draft.roll_back()
-            if not isinstance(error, tf_private.KernelError):
-                raise
-            if self.written:
-                raise in_eagers_words(error) from None
-            return BLOCKED  # its real Python raises the error in eager's own words
+            if isinstance(error, tf_private.KernelError):
+                return blocked_by(error, has_written=bool(self.written))
+            raise
 
     def _run_cold(self, draft: Draft, operands: Sequence[Operand]) -> dict[int, tf.Tensor]:
         values, sources = {} if draft.kept is None else draft.kept, draft.sources

@@ -132,14 +132,15 @@ def test_importing_the_package_and_asking_for_help_load_neither_tensorflow_nor_j
     )
 
 
-def test_a_missing_private_name_is_an_error_for_a_block_and_a_warning_for_the_environment():
+@pytest.mark.parametrize("name", ["TFE_Py_TapeWatchedVariables", "TFE_Py_PackEagerTensors"])
+def test_a_missing_private_name_is_an_error_for_a_block_and_a_warning_for_the_environment(name):
     done = run_code(
-        """
+        f"""
         import wrapt
 
         @wrapt.when_imported("tensorflow.python.pywrap_tfe")
         def remove(module):
-            del module.TFE_Py_TapeWatchedVariables
+            del module.{name}
 
         import tensorflow as tf, tfr_expand
         print(float(tf.ones([]) + 1))
@@ -151,4 +152,4 @@ def test_a_missing_private_name_is_an_error_for_a_block_and_a_warning_for_the_en
         TFR_EXPAND="1",
     )
     assert done.stderr.count("runs as plain eager") == 1
-    assert re.match(r"2.0\n.*TFE_Py_TapeWatchedVariables.*supports TensorFlow 2.20", done.stdout)
+    assert re.match(rf"2.0\n.*{name}.*supports TensorFlow 2.20", done.stdout)

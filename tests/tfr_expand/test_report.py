@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfr_expand
-from eager_hooks.backend import StrictError, VerificationError
+from eager_hooks.errors import StrictError, VerificationError
 from tests.support import on_xla, run_python
 from tfr_expand import api, cli
 from tfr_expand.lowering import primitives

@@ -14,7 +14,7 @@ import tensorflow as tf
 from absl import logging
 
 from eager_hooks import tf_private
-from eager_hooks.backend import StrictError
+from eager_hooks.errors import StrictError
 from eager_hooks.region import Op, Region
 from eager_hooks.sites import Line
 from tfr_expand.compilation import executables, policy
@@ -60,7 +60,6 @@ class Program:
         self.number = next(_numbers)
         self.family = policy.family_of(region, lines)
         self.state = State.COLD
-        self.ready = False
         self.refused: Op | None = None
         self.failure = ""
         self.kernel_runs = self.xla_runs = 0
@@ -80,6 +79,10 @@ class Program:
         programs[self.number] = self
 
     @property
+    def ready(self) -> bool:
+        return self.state is State.COMPILED
+
+    @property
     def name(self) -> str:
         return f"tfr_expand region {self.number} ({self.lines[0]})"
 
@@ -87,7 +90,7 @@ class Program:
         self._listeners = [ref for ref in self._listeners if ref()] + [weakref.WeakMethod(listener)]
 
     def _become(self, state: State) -> None:
-        self.state, self.ready = state, state is State.COMPILED
+        self.state = state
         for ref in self._listeners:
             if listener := ref():
                 listener()

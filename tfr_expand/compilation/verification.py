@@ -11,7 +11,7 @@ import tensorflow as tf
 from absl import logging
 
 from eager_hooks import kernels, scopes, tf_private, variables
-from eager_hooks.backend import VerificationError
+from eager_hooks.errors import VerificationError
 from eager_hooks.function_calls import CALL
 from eager_hooks.region import Node, Op, Region
 from eager_hooks.sites import Line

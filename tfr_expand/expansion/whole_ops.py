@@ -18,9 +18,10 @@ import tensorflow as tf
 from absl import logging
 
 from eager_hooks import kernels, operands, schemas, tf_private
+from eager_hooks.arguments import operand_of
 from eager_hooks.atomic import lock
-from eager_hooks.catching import HostOpError, catch
-from eager_hooks.executor import operand_of
+from eager_hooks.catching import catch
+from eager_hooks.errors import HostOpError
 from eager_hooks.recorder import Recorder
 from eager_hooks.region import Attrs, Function, Literal, Op, TensorType
 from tfr_expand.composites import gradients, registry, specs

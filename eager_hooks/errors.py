@@ -1,0 +1,48 @@
+"""The runtime's own exceptions, and how a kernel's error becomes the one that eager raises."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from eager_hooks import tf_private
+
+if TYPE_CHECKING:
+    from eager_hooks.sites import Line
+    from eager_hooks.trace import Step
+
+
+class StrictError(RuntimeError):
+    """The option `strict` or `max_compiles` forbids what was about to happen."""
+
+
+class VerificationError(AssertionError):
+    """The option `verify` has found a difference from eager."""
+
+
+class HostOpError(Exception):
+    """The op is TensorFlow's after all, for the reason given."""
+
+
+class ShapesVary(Exception):
+    """A kernel's results had other shapes than before, though its operands had the same."""
+
+
+def in_eagers_words(error: Any) -> Any:
+    """The exception that an op's Python wrapper makes of a `KernelError`."""
+    if hasattr(error, "raised"):  # by the Python of an assert, which stands in for a kernel
+        return error.raised
+    named = tf_private.KernelError(f"{error.message} name: ", error.code, error.payloads)
+    return tf_private.to_op_error(named)
+
+
+def late_error(error: Exception, step: Step, line: Line | None) -> BaseException:
+    """The exception that eager raises for a kernel's error, with a note of where it belongs."""
+    raised = in_eagers_words(error)
+    raised.kernel_error, raised.step = error, step
+    assert step.signature
+    raised.add_note(
+        f"tfr_expand: {step.signature.form.name} failed in a fused region"
+        + (f", so this is raised late. It was run by {line}" if line else "")
+        + ". No later update of a variable was applied."
+    )
+    return raised

@@ -1,0 +1,66 @@
+"""TensorFlow's other ways into C++, each of which would refuse a lazy tensor or crash on it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from eager_hooks import host, tf_private
+from eager_hooks.lazy import LazyTensor, all_real
+from eager_hooks.patching import wrap
+from eager_hooks.recorder import threads
+
+
+def install() -> None:
+    native = tf_private.pywrap_tfe
+    wrap(native, "TFE_Py_ExecuteCancelable", _execute_cancelable)
+    wrap(native, "TFE_Py_PackEagerTensors", _pack)
+    wrap(native, "TF_GetCompilerIr", _compiler_ir)
+    wrap(native, "TFE_Py_TensorShapeSlice", _shape_slice)
+    wrap(native, "TFE_ToDlpackCapsule", _on_real_tensors)
+    wrap(native, "TFE_DlpackDevice", _on_real_tensors)
+    wrap(tf_private.constant_op, "convert_to_eager_tensor", _convert_to_eager_tensor)
+
+
+def _execute_cancelable(stock: Any, context: Any, device: str, name: Any, *rest: Any) -> Any:
+    name = tf.compat.as_str(name)
+    return host.execute(threads.recorder, None, context, device, name, *rest, stock=stock)
+
+
+def _pack(stock: Any, context: Any, tensors: Sequence[Any]) -> Any:
+    for tensor in tensors:
+        host.escape(tensor)
+    return stock(context, all_real(tensors))
+
+
+def _compiler_ir(stock: Any, *args: Any) -> Any:
+    flat = [item for arg in args if isinstance(arg, list) for item in arg]
+    with host.handing_over(threads.recorder, None, "ReadVariableOp", flat):
+        return stock(*map(host.real_lists, args))
+
+
+def _shape_slice(stock: Any, tensors: Sequence[Any], axis: int) -> tf.Tensor:
+    """The length of each tensor along an axis, which needs none of their values."""
+    if not any(type(tensor) is LazyTensor for tensor in tensors):
+        return stock(tensors, axis)
+    return tf.constant([tensor._shape_tuple()[axis] for tensor in tensors], tf.int32)
+
+
+def _on_real_tensors(stock: Any, tensor: Any) -> Any:
+    return stock(all_real(tensor))
+
+
+def _convert_to_eager_tensor(stock: Any, value: Any, context: Any, dtype: Any = None) -> Any:
+    """The C++ conversion takes real scalar tensors in a list, and refuses lazy ones."""
+    try:
+        return stock(value, context, dtype)
+    except (TypeError, ValueError):
+        if not isinstance(value, list | tuple) or not _holds_lazy(value):
+            raise
+    return stock(all_real(value), context, dtype)
+
+
+def _holds_lazy(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_lazy, value))
+    return type(value) is LazyTensor

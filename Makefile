@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: benchmarks demo ecosystem lint test test-install test-versions
+.PHONY: benchmarks demo ecosystem lint test test-install test-long test-versions
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
@@ -20,7 +20,10 @@ lint: $(VENV)/installed
 benchmarks: $(VENV)/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# The longer suites. Each builds environments of its own.
+# The longer suites. All but the first build environments of their own.
+test-long: $(VENV)/installed
+	$(BIN)/pytest -q -n 2 -m long
+
 test-install: $(VENV)/installed
 	UV=$(BIN)/uv tests/installs.sh
 

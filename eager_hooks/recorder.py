@@ -88,16 +88,14 @@ class Recorder(Runner):
 
     # Adding to the draft
 
-    def enter_call(self, streak: boundaries.Streak) -> None:
-        """A region may end before the first op of the outermost remembered call, but not later."""
+    def enter_call(self, streak: boundaries.Streak | None) -> None:
+        """A region may end before the first op of the outermost remembered call, but not later.
+
+        The caller puts `depth` back itself, since a call in its `finally` could be interrupted.
+        """
         if not self.depth:
             self.opening = streak
         self.depth += 1
-
-    def leave_call(self) -> None:
-        self.depth -= 1
-        if not self.depth:
-            self.opening = None
 
     def emit(
         self, signature: Signature, operands: Sequence[Operand], *, taped: bool
@@ -161,7 +159,7 @@ class Recorder(Runner):
         self.raise_failure()
         # A region does not end inside a remembered call, only before it.
         streak, top_level = getattr(edge, "streak", None), not self.depth
-        if self.opening:
+        if self.depth and self.opening:
             streak, top_level, self.opening = self.opening, True, None
         while True:
             draft, site = self.draft, None

@@ -150,13 +150,14 @@ def apply(
         return BLOCKED
     if template.untaped and not tapes.idle():
         return BLOCKED
-    recorder.enter_call(template.streak)
+    depth = recorder.depth
     try:
+        recorder.enter_call(template.streak)
         leaves = template.run(recorder, operands)
     except (tf_private.KernelError, ShapesVary) as error:
         return blocked_by(error, has_written=template.writes)
     finally:
-        recorder.leave_call()
+        recorder.depth = depth
     undisturbed = recorder.draft is draft and draft.step.size == start.size + template.size
     # A path that is new may never be taken again, so only a known one is worth a shortcut.
     if edge and undisturbed and steps == draft.trace.steps and edge not in start.edges and _idle():
@@ -175,8 +176,9 @@ def _run(
     """Runs the real Python. A key that comes up again is worth recording."""
     templates = recorder.draft.trace.templates
     memory = templates.get(name)
-    recorder.enter_call(Streak())
+    depth = recorder.depth
     try:
+        recorder.enter_call(Streak())
         if memory is None:
             templates[name] = Memory()
         elif type(memory) is Memory and may_record(recorder, memory):
@@ -195,7 +197,7 @@ def _run(
             return result
         return function(*args, **kwargs)
     finally:
-        recorder.leave_call()
+        recorder.depth = depth
 
 
 def may_record(recorder: Recorder, memory: Memory) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from eager_hooks import tapes, tf_private
-from eager_hooks.atomic import lock
+from eager_hooks.atomic import lock, uninterrupted
 from eager_hooks.folding import is_shape_like
 from eager_hooks.journal import JournalTape
 from eager_hooks.lazy import EagerTensor
@@ -64,12 +64,15 @@ def _gradient(stock: Any, owner: tf.GradientTape, *args: Any, **kwargs: Any) -> 
             return stock(owner, *args, **kwargs)
         if owner._recording and not owner._persistent:
             owner._pop_tape()
-        recorder.depth += 1
+        depth = recorder.depth
         try:
+            recorder.enter_call(None)
             return _from_journal(recorder, stock, owner, args, kwargs)
         finally:
-            recorder.depth -= 1
+            recorder.depth = depth
             tape.used = True
+            if tape.draft:  # its real tape, if it had one, was for this pass only
+                tape.real = None
             if owner._tape is None and tape.draft:
                 journal.release(tape)
                 recorder.draft.kept = recorder.draft.kept if journal.tapes else None
@@ -105,24 +108,20 @@ def _from_journal(
             return stock(owner, *args, **kwargs)
         forward, constants = _fill(recorder, tape, backward)
 
-    try:
-        memory = backward.memory
-        if backward.sights == 1 or draft.trace.verifying or not may_record(recorder, memory):
-            return stock(owner, *args, **kwargs)
-        memory.recordings += 1
-        watched = tf_private.tape_watched_variables(tape.real)
-        slots = [draft.slots[variable.handle._cell._id] for variable in watched]
-        operands = [*key.operands, *forward.values()]
-        result, template = record(
-            recorder, lambda *a, **k: stock(owner, *a, **k), args, kwargs, operands
-        )
-        if template and all(n < len(key.operands) or n >= len(operands) for n in template.leaves):
-            backward.template, backward.constants, backward.watched = template, constants, slots
-            backward.forward = [(slot, operand._kind) for slot, operand in forward.items()]
-        return result
-    finally:
-        if tape.draft:
-            tape.real = None
+    memory = backward.memory
+    if backward.sights == 1 or draft.trace.verifying or not may_record(recorder, memory):
+        return stock(owner, *args, **kwargs)
+    memory.recordings += 1
+    watched = tf_private.tape_watched_variables(tape.real)
+    slots = [draft.slots[variable.handle._cell._id] for variable in watched]
+    operands = [*key.operands, *forward.values()]
+    result, template = record(
+        recorder, lambda *a, **k: stock(owner, *a, **k), args, kwargs, operands
+    )
+    if template and all(n < len(key.operands) or n >= len(operands) for n in template.leaves):
+        backward.forward = [(slot, operand._kind) for slot, operand in forward.items()]
+        backward.template, backward.constants, backward.watched = template, constants, slots
+    return result
 
 
 def _repeat(recorder: Recorder, backward: Backward, operands: list[Operand]) -> Any:
@@ -169,7 +168,8 @@ def _fill(
             forward[slot] = _forward_value(recorder, slot, kind)
         return for_tape(forward[slot])
 
-    tape.real = tape.fill(tensor_at)
+    with uninterrupted():  # a new tape records from the start
+        tape.real = tape.fill(tensor_at)
     return forward, constants
 
 

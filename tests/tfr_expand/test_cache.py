@@ -3,6 +3,7 @@
 import os
 import stat
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -74,6 +75,24 @@ def test_a_folder_that_cannot_be_written_costs_only_a_compile(tmp_path, monkeypa
     monkeypatch.setattr(disk_cache.pathlib.Path, "write_bytes", full)
     assert run_afresh(tmp_path / "cache") == (1, 0, 1)
     assert not list((tmp_path / "cache").iterdir())
+
+
+def test_a_cache_that_others_write_and_clear_meanwhile_gives_whole_entries_or_none(tmp_path):
+    key, versions = "a" * 64, [bytes([n]) * 300_000 for n in range(3)]
+
+    def churn(data):
+        cache, found = DiskCache(tmp_path), set()
+        for turn in range(100):
+            cache.put(key, lambda: data)
+            found.add(cache.get(key))
+            if turn % 10 == 0:
+                cache.clear()
+        return found
+
+    with ThreadPoolExecutor(3) as pool:
+        found = set().union(*pool.map(churn, versions))
+    assert set() < found - {None} <= set(versions)
+    assert [path.name for path in tmp_path.iterdir()] in ([], [f"{key}.xla"])
 
 
 def test_the_entries_used_longest_ago_make_room(tmp_path, monkeypatch):

@@ -77,6 +77,25 @@ def test_a_new_op_and_its_gradient_fuse_with_their_neighbours():
     assert f'stablehlo.composite "tfr.{op.__name__}Grad"' in tfr_expand.lower(step)
 
 
+def test_a_float_attribute_keeps_the_sign_of_its_zero():
+    op = define(lambda x, k: -x if np.signbit(k) else x + 0, attrs=["k: float"])
+    assert_like_eager(lambda: [op(computed(X), zero) for zero in (0.0, -0.0)])
+
+
+def test_a_float_attribute_may_be_nan():
+    op = define(lambda x, fill: tf.where(x > 0, x, fill), attrs=["fill: float"])
+    assert_close(op(X, np.nan), tf.constant([0.5, np.nan, 2.0]))
+    with on_xla() as grown:
+        for _ in range(3):
+            assert np.isnan(op(computed(X), np.nan).numpy()[1])
+    assert grown.compiles == 1
+
+
+@pytest.mark.parametrize("name", ["Callable", "Definition"])
+def test_no_import_of_the_module_ops_hides_an_op(name):
+    assert define(lambda x: -x, name=name)(1.0) == -1
+
+
 def test_a_tensor_if_lowers_to_stablehlo_control_flow():
     op = define(branching)
     assert "stablehlo.case" in tfr_expand.lower(op, tf.ones(100))

@@ -67,16 +67,17 @@ def bind(
     for name, attr in definition.attr_defs.items():
         if given.get(name) is not None:
             value = attributes.plain(op, attr, given[name])
-            if attrs.setdefault(name, value) != value:
+            if name in attrs and attrs[name] != value:
                 raise ValueError(
                     f"{op}: the attribute {name!r} expected {attributes.shown(attrs[name])}, "
                     f"as its inputs say, received {attributes.shown(value)}."
                 )
+            attrs[name] = value
         elif name in definition.defaults:
             attrs.setdefault(name, definition.defaults[name])
         elif name not in attrs and (name in definition.parameters or name not in described):
             raise TypeError(f"{op} is missing the attribute {name!r} ({attr.type}).")
-    return Call(definition, tuple(sorted(attrs.items()))), tensors
+    return Call.of(definition, attrs), tensors
 
 
 def _by_name(

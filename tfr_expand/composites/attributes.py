@@ -74,6 +74,13 @@ def check(op: str, attr: AttrDef, value: Any) -> None:
                 raise error(f"{subject} one of {choices}, received {shown(item)}.")
 
 
+def key(value: Any) -> Any:
+    """A plain value in a form that tells 0.0 from -0.0, and in which NaN equals itself."""
+    if isinstance(value, tuple):
+        return tuple(map(key, value))
+    return value.hex() if isinstance(value, float) else value
+
+
 def shown(value: Any) -> str:
     return value.name if isinstance(value, tf.DType) else repr(value)
 

@@ -1,8 +1,9 @@
 """Runs a call of a user's composite: as one op of a region, as one node of a graph, or inline."""
 
 import contextlib
+import functools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -11,7 +12,7 @@ from eager_hooks import tf_private
 from eager_hooks.recorder import threads
 from eager_hooks.tf_private import FuncGraph
 from tfr_expand.composites import arguments, attributes, gradients, registration
-from tfr_expand.composites.definitions import Call, derived, running
+from tfr_expand.composites.definitions import Call, Definition, derived, running
 from tfr_expand.composites.gradients import OpView, Pullback, is_differentiable
 from tfr_expand.composites.nodes import (
     INPUT_SHAPES,
@@ -44,7 +45,20 @@ def keep_composites() -> Iterator[None]:
         _keeping.depth -= 1
 
 
-def call_by_name(op: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+@functools.lru_cache(maxsize=1024)
+def function_of(definition: Definition) -> Callable[..., Any]:
+    """`ops.<Name>`. It finds the op by name, so one that was imported follows a new definition."""
+
+    @tf.autograph.experimental.do_not_convert
+    def op(*args: Any, **kwargs: Any) -> Any:
+        return _call_by_name(definition.name, args, kwargs)
+
+    op.__name__ = op.__qualname__ = definition.name
+    op.__doc__, op.__signature__ = definition.body.__doc__, arguments.signature(definition)
+    return op
+
+
+def _call_by_name(op: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """What `ops.<op>(*args, **kwargs)` gives: one output, a tuple of several, or None."""
     definition = definitions[op]
     call, tensors = arguments.bind(definition, args, kwargs)
@@ -108,7 +122,7 @@ def _as_node(call: Call, tensors: Sequence[tf.Tensor], label: str | None) -> lis
     node = tf.compat.v1.get_default_graph().create_op(call.name, tensors, attrs=protos, name=label)
     for output, like in zip(node.outputs, tf.nest.flatten(expected), strict=True):
         output.set_shape(like.shape)
-    complete = Call(definition, tuple(sorted(attrs.items())))
+    complete = Call.of(definition, attrs)
     tf_private.record_in_scope(call.name, list(node.inputs), _flat(complete), node.outputs)
     return tf.nest.pack_sequence_as(expected, node.outputs)
 
@@ -137,10 +151,10 @@ def gradient_of_node(op: Any, *upstream: Any) -> list[Any]:
     definition = definitions[op.type]
     if isinstance(op, tf.Operation):
         protos = op.node_def.attr
-        pairs = [(n, attributes.from_proto(a, protos[n])) for n, a in definition.attr_defs.items()]
+        attrs = {n: attributes.from_proto(a, protos[n]) for n, a in definition.attr_defs.items()}
     else:
-        pairs = list(zip(op.attrs[::2], op.attrs[1::2], strict=True))
-    call = Call(definition, tuple(sorted(pairs)))
+        attrs = dict(zip(op.attrs[::2], op.attrs[1::2], strict=True))
+    call = Call.of(definition, attrs)
     if not gradients.registered(call) and _draws_random_numbers(_rehearse(call, op.inputs)[1]):
         raise LookupError(
             f"{call.name} draws random numbers, so a node of it has no automatic gradient. "

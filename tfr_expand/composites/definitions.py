@@ -8,7 +8,7 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -146,7 +146,14 @@ class Call:
     """An op with its attributes. One that only describes outputs may be left to the body."""
 
     definition: Definition
-    attrs: Attrs
+    attrs: Attrs = field(compare=False)
+    #: Stands for `attrs` when calls are compared, since equal calls share one traced body.
+    key: Any = field(repr=False)
+
+    @classmethod
+    def of(cls, definition: Definition, attrs: Mapping[str, Any]) -> Call:
+        pairs = tuple(sorted(attrs.items()))
+        return cls(definition, pairs, attributes.key(pairs))
 
     @property
     def name(self) -> str:

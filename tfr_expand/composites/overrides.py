@@ -25,7 +25,7 @@ def run(op: str, inputs: Sequence[tf.Tensor], flat: Sequence[Any]) -> Any:
         else attributes.plain(definition.name, attr, given.get(name))
         for name, attr in definition.attr_defs.items()
     }
-    call = Call(definition, tuple(sorted(attrs.items())))
+    call = Call.of(definition, attrs)
     outputs = calls.as_one_op(call, inputs)
     if outputs is not None:
         results = tf.nest.flatten(outputs)

@@ -79,7 +79,7 @@ def _call_of(definition: Definition, node: Any) -> Call:
     for name in node.attr:
         if name not in attrs and not name.startswith("_"):
             raise ValueError(f"it has the attribute {name!r}, which its definition lacks")
-    return Call(definition, tuple(sorted(attrs.items())))
+    return Call.of(definition, attrs)
 
 
 def _bake_captures(graph: Any, graph_def: Any) -> None:

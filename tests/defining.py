@@ -7,6 +7,7 @@ import pytest
 import tfr_expand
 from eager_hooks import executor
 from tfr_expand.composites import registry
+from tfr_expand.composites.nodes import all_nodes
 
 _numbers = itertools.count()
 
@@ -16,6 +17,7 @@ def forget_definitions():
     """An override that stayed would change every later test."""
     yield
     registry.definitions.clear()
+    registry.gradients.clear()
     executor.overrides.clear()
     registry.changed()
 
@@ -33,5 +35,4 @@ def define(body, inputs=("x: T",), attrs=(), derived=("T: type",), outputs=("y: 
 
 
 def op_types(graph_def):
-    functions = graph_def.library.function
-    return {node.op for node in [*graph_def.node, *(n for f in functions for n in f.node_def)]}
+    return {node.op for node in all_nodes(graph_def)}

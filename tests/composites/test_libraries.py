@@ -1,5 +1,7 @@
 """Libraries load from files and folders, written for this package or for TFR."""
 
+import sys
+
 import pytest
 import tensorflow as tf
 from absl import flags
@@ -61,6 +63,35 @@ def test_the_environment_names_a_library_that_yields_to_the_program(tmp_path, mo
     monkeypatch.setenv("TF_MLIR_TFR_LIB_DIR", str(tmp_path))
     assert getattr(ops, theirs)([1.0]).shape == [2]
     assert getattr(ops, ours)([1.0]).shape == [1]
+
+
+def test_an_op_of_the_program_does_not_take_the_gradient_of_a_late_library(tmp_path, monkeypatch):
+    name = write_library(tmp_path / "ops_defs.py")
+    Composite(name, ["x: float"], outputs=["y: float"])(lambda x: x * 3)
+    monkeypatch.setenv("TF_MLIR_TFR_LIB_DIR", str(tmp_path))
+    libraries.load_all()
+    x = tf.Variable([1.0, 2.0])
+    with tf.GradientTape() as tape:
+        y = getattr(ops, name)(x)
+    assert tape.gradient(y, x).numpy().tolist() == [3, 3]
+
+
+def test_a_library_beside_the_script_leaves_the_import_path_as_it_was(tmp_path, monkeypatch):
+    write_library(tmp_path / "ops_defs.py")
+    monkeypatch.syspath_prepend(tmp_path)
+    before = list(sys.path)
+    load_library(tmp_path)
+    assert sys.path == before
+
+
+def test_a_library_in_the_environment_that_fails_is_tried_again(tmp_path, monkeypatch):
+    name = write_library(file := tmp_path / "ops_defs.py")
+    file.write_text(f"open({str(tmp_path / 'table')!r}).close()\n{file.read_text()}")
+    monkeypatch.setenv("TF_MLIR_TFR_LIB_DIR", str(tmp_path))
+    with pytest.raises(FileNotFoundError, match="table"):
+        libraries.load_all()
+    (tmp_path / "table").touch()
+    assert getattr(ops, name)([1.0]).shape == [2]
 
 
 def test_built_files_get_a_pointer_to_the_source(tmp_path):

@@ -13,7 +13,7 @@ import tensorflow as tf
 import tfr_expand
 from tfr_expand.cli import cache
 from tfr_expand.compilation import platforms
-from tfr_expand.composites.libraries import ENTRY_POINT_GROUP
+from tfr_expand.composites.libraries import ENTRY_POINT_GROUP, FOLDER_VARIABLE
 
 
 def _train() -> list[float]:
@@ -52,7 +52,7 @@ def main(arguments: argparse.Namespace) -> int:
             f"{name} ({d.device_kind})" for name, d in platforms.present().items()
         ),
         "Libraries": ", ".join(
-            [*(library.value for library in libraries), os.environ.get("TF_MLIR_TFR_LIB_DIR", "")]
+            [*(library.value for library in libraries), os.environ.get(FOLDER_VARIABLE, "")]
         ).strip(", "),
         "Cache": cache.describe(),
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +12,7 @@ from eager_hooks import tf_private
 from eager_hooks.patching import wrap
 from tfr_expand.composites import attributes, registry
 from tfr_expand.composites.definitions import Call
-
-Gradient = Callable[..., Any]
-
-#: What users have registered for new ops, None for "no gradient". TensorFlow's table holds ours.
-_registered: dict[str, Gradient | None] = {}
+from tfr_expand.composites.registry import Gradient
 
 
 def install() -> None:
@@ -28,7 +24,7 @@ def _register(stock: Any, table: Any, candidate: Any, name: str | None = None) -
     found = registry.definitions.get(name or "")
     if table is not tf_private.gradient_registry or not found or found.overrides:
         return stock(table, candidate, name)
-    _registered[found.name] = candidate
+    registry.gradients[found.name] = candidate
     registry.changed()
 
 
@@ -37,7 +33,7 @@ def take_over(name: str, ours: Gradient) -> None:
     table = tf_private.gradient_registry._registry
     entry = table.get(name)
     if entry and entry["type"] is not ours:
-        _registered[name] = entry["type"]
+        registry.gradients[name] = entry["type"]
     table[name] = {"type": ours, "location": None}
 
 
@@ -46,7 +42,9 @@ def registered(call: Call) -> Gradient | None:
     if call.definition.overrides:
         found = tf_private.gradient_registry._registry.get(call.name)
         return found and (found["type"] or _no_gradient)
-    return (_registered[call.name] or _no_gradient) if call.name in _registered else None
+    if call.name not in registry.gradients:
+        return None
+    return registry.gradients[call.name] or _no_gradient
 
 
 def _no_gradient(op: OpView, *upstream: Any) -> list[None]:

@@ -10,7 +10,7 @@ import os
 import pathlib
 import pkgutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 
 from absl import logging
@@ -38,18 +38,24 @@ def load_all() -> None:
     """Loads the installed libraries and the one that the environment names, once each."""
     load_installed()
     path = os.environ.get(FOLDER_VARIABLE)
-    if path and path not in _seen:
-        _seen.add(path)
-        try:
-            with _yielding_to_the_program():
-                load_library(path)
-        except (NoSourceError, FileNotFoundError) as error:
-            if os.path.exists(path) and not isinstance(error, NoSourceError):
-                raise
-            logging.warning("tfr_expand: %s is ignored. %s", FOLDER_VARIABLE, error)
-        except BaseException:
-            _seen.discard(path)
-            raise
+    if not path or path in _seen:
+        return
+    _seen.add(path)
+    try:
+        with _yielding_to_the_program():
+            _run_all(_files_if_any(path))
+    except BaseException:
+        _seen.discard(path)
+        raise
+
+
+def _files_if_any(path: str) -> list[pathlib.Path]:
+    """The variable is TensorFlow's, so it may be set for a build that reads `.mlir` files."""
+    try:
+        return _files_at(path)
+    except (NoSourceError, FileNotFoundError) as error:
+        logging.warning("tfr_expand: %s is ignored. %s", FOLDER_VARIABLE, error)
+        return []
 
 
 @functools.cache
@@ -62,11 +68,17 @@ def load_installed() -> None:
 @contextlib.contextmanager
 def _yielding_to_the_program() -> Iterator[None]:
     """These libraries load late, but must not replace what the program has defined by then."""
-    earlier = dict(registry.definitions)
+    definitions, gradients = dict(registry.definitions), dict(registry.gradients)
     try:
         yield
     finally:
-        registry.definitions.update(earlier)
+        for name, definition in definitions.items():
+            if registry.definitions[name] is not definition:
+                registry.definitions[name] = definition
+                registry.gradients.pop(name, None)  # it is that of the library's body
+        registry.gradients.update(
+            {name: gradients[name] for name in definitions.keys() & gradients}
+        )
 
 
 def load_library(path: str | os.PathLike[str]) -> None:
@@ -74,6 +86,10 @@ def load_library(path: str | os.PathLike[str]) -> None:
 
     Loading a file again runs it again, which replaces its ops.
     """
+    _run_all(_files_at(path))
+
+
+def _files_at(path: str | os.PathLike[str]) -> list[pathlib.Path]:
     source = pathlib.Path(path).expanduser().absolute()
     if not source.exists():
         raise FileNotFoundError(f"There is no library of composites at {source}.")
@@ -87,9 +103,7 @@ def load_library(path: str | os.PathLike[str]) -> None:
         )
     if not files:
         _log_once(f"tfr_expand: no Python file in {source} defines a composite.")
-    tfr_compat.install()
-    for file in files:
-        _run(file)
+    return files
 
 
 @functools.cache
@@ -103,18 +117,34 @@ def _defines_composites(file: pathlib.Path) -> bool:
     return not is_test and file.is_file() and b"Composite(" in file.read_bytes()
 
 
+def _run_all(files: Sequence[pathlib.Path]) -> None:
+    for file in files:
+        tfr_compat.install()
+        with _importing_from(str(file.parent)), tfr_compat.template_flags_aside():
+            _run(file)
+
+
+@contextlib.contextmanager
+def _importing_from(folder: str) -> Iterator[None]:
+    """Lets a file import the modules beside it."""
+    if folder in sys.path:
+        yield
+        return
+    sys.path.append(folder)
+    try:
+        yield
+    finally:
+        sys.path.remove(folder)
+
+
 def _run(file: pathlib.Path) -> None:
     """From its source, since cached bytecode misses an edit made within the same second."""
     name = f"tfr_library_{file.stem}_{hashlib.sha256(bytes(file)).hexdigest()[:8]}"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(file)
     linecache.checkcache(str(file))  # autograph reads the source from there
-    sys.path.append(str(file.parent))  # for the modules beside it
     try:
-        with tfr_compat.template_flags_aside():
-            exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+        exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
     except Exception as error:
         error.add_note(f"tfr_expand: this was raised while loading the library {file}.")
         raise
-    finally:
-        sys.path.remove(str(file.parent))

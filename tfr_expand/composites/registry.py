@@ -14,6 +14,7 @@ from eager_hooks.trace import traces
 from tfr_expand.composites.definitions import Definition
 
 Body = Callable[..., Any]
+Gradient = Callable[..., Any]
 
 #: A user's composite has this before its name, as an op of a region.
 PREFIX = "tfr."
@@ -21,6 +22,8 @@ _STANDARD = "decomposition_library"
 
 decompositions: dict[str, Body] = {}
 definitions: dict[str, Definition] = {}
+#: What users have registered for new ops, None for "no gradient". TensorFlow's table holds ours.
+gradients: dict[str, Gradient | None] = {}
 #: Part of the key of whatever is cached for a definition.
 version = 0
 

@@ -75,6 +75,20 @@ def test_regions_and_recompiles_are_listed_with_what_changed():
     assert "[21]" in str(report) and "[21]" in report._repr_mimebundle_(None, None)["text/html"]
 
 
+def test_a_region_first_seen_before_a_reset_shows_its_compile_after_it():
+    def steps(count):
+        for _ in range(count):
+            (tf.cosh(tf.tanh(X * 3.0) + X) * X).numpy()
+
+    with tfr_expand.op_expansion():
+        steps(2)
+        tfr_expand.reset_counters()
+        steps(4)
+        tfr_expand.wait_for_compiles()
+    report = tfr_expand.report()
+    assert report.counters["compiles"] and report.regions[0].compile_seconds > 0
+
+
 def test_verify_passes_a_training_loop():
     with on_xla(verify=True):
         layer, optimizer = keras.layers.Dense(3), keras.optimizers.Adam()

@@ -3,8 +3,10 @@
 import collections
 import itertools
 import math
+import operator
 import weakref
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from eager_hooks import host
 from eager_hooks.atomic import lock
@@ -55,19 +57,27 @@ _HOST_REMEDY = (
     "a selection), give the op a @Composite decomposition, or move it out of the loop."
 )
 
-_runs_at_reset: weakref.WeakKeyDictionary[Program, tuple[int, int]] = weakref.WeakKeyDictionary()
+
+class _Use(NamedTuple):
+    xla_runs: int = 0
+    kernel_runs: int = 0
+    compile_seconds: float = 0.0
+
+
+_use_at_reset: weakref.WeakKeyDictionary[Program, _Use] = weakref.WeakKeyDictionary()
 
 
 def reset() -> None:
     with lock:
-        _runs_at_reset.update({p: (p.xla_runs, p.kernel_runs) for p in programs.values()})
+        for program in programs.values():
+            _use_at_reset[program] = _use_ever(program)
 
 
 def gather() -> Report:
     with lock:
         counters = ledger.since_reset()
-        used = [program for program in programs.values() if any(_runs(program))]
-        recompiles = sorted(_recompiles(used), key=lambda row: -row.compile_seconds)
+        used = [program for program in programs.values() if any(_use(program))]
+        recompiles = sorted(_recompiles(), key=lambda row: -row.compile_seconds)
         found = [
             *_from_cuts(),
             *_from_host_ops(),
@@ -90,9 +100,13 @@ def gather() -> Report:
         )
 
 
-def _runs(program: Program) -> tuple[int, int]:
-    on_xla, on_kernels = _runs_at_reset.get(program, (0, 0))
-    return program.xla_runs - on_xla, program.kernel_runs - on_kernels
+def _use_ever(program: Program) -> _Use:
+    return _Use(program.xla_runs, program.kernel_runs, program.compile_seconds)
+
+
+def _use(program: Program) -> _Use:
+    """Since the last reset."""
+    return _Use(*map(operator.sub, _use_ever(program), _use_at_reset.get(program, _Use())))
 
 
 def _row(program: Program) -> RegionRow:
@@ -102,21 +116,20 @@ def _row(program: Program) -> RegionRow:
         str(program.lines[0]),
         len(region.nodes),
         program.state.value,
-        *_runs(program),
-        program.compile_seconds if program not in _runs_at_reset else 0.0,
+        *_use(program),
         sum(type_.bytes for type_ in types if type_),
         gain if gain and math.isfinite(gain) else None,
     )
 
 
-def _recompiles(used: Sequence[Program]) -> Iterator[RecompileRow]:
+def _recompiles() -> Iterator[RecompileRow]:
     families = collections.defaultdict(list)
     for program in programs.values():
         if program.compile_seconds:
             families[program.family].append(program)
     for members in families.values():
         for old, new in itertools.pairwise(members):
-            if new in used and new not in _runs_at_reset:
+            if _use(new).compile_seconds:
                 line, change = change_between(old, new)
                 yield RecompileRow(str(line), change, new.compile_seconds)
 
@@ -154,7 +167,7 @@ def _from_new_shapes() -> Iterator[Finding]:
 
 
 def _from_recompiles(rows: Sequence[RecompileRow]) -> Iterator[Finding]:
-    for line in {row.line for row in rows}:
+    for line in dict.fromkeys(row.line for row in rows):
         here = [row for row in rows if row.line == line]
         if len(here) > 1:
             problem = f"The region was compiled {len(here)} more times; once, {here[0].change}."
@@ -164,7 +177,7 @@ def _from_recompiles(rows: Sequence[RecompileRow]) -> Iterator[Finding]:
 
 def _from_programs(used: Sequence[Program]) -> Iterator[Finding]:
     for program in used:
-        runs = _runs(program)[1]
+        runs = _use(program).kernel_runs
         seconds = runs * len(program.region.nodes) * _COLD_OP_SECONDS
         if program.state is State.FAILED and not program.refused:
             problem = f"The region runs on TensorFlow's kernels: {program.failure}"

@@ -108,7 +108,7 @@ def test_a_bad_call_names_the_op_and_the_argument(args, kwargs, error, complaint
         (lambda x: None, ["y: T"], "but returned 0"),
         (lambda x: x, ["y: T", "z: T"], r"return 2 outputs \(y, z\), but returned 1"),
         (lambda x: x > 0, ["y: T"], "'y' expected float32.*received bool"),
-        (lambda x: [x], ["y: M * T"], "'y' expected 2 tensors, received 1"),
+        (lambda x: [x], ["y: M * T"], r"'y' expected 2 tensors \(as M is\), received 1"),
     ],
 )
 def test_a_body_must_return_what_its_spec_says(body, outputs, complaint):

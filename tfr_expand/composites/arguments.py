@@ -8,7 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfr_expand.composites import attributes
-from tfr_expand.composites.definitions import Call, Definition, derived, is_typed, to_tensors
+from tfr_expand.composites.definitions import Call, Definition, output_attrs
+from tfr_expand.composites.tensors import derived, is_typed, items_of, to_tensors
 
 
 def _order(definition: Definition) -> list[str]:
@@ -36,25 +37,28 @@ def bind(
     definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[Call, list[tf.Tensor]]:
     """The call and its operands. `kwargs` may hold `name`, which is for the caller."""
-    op, op_schema = definition.name, definition.schema
     given = _by_name(definition, args, kwargs)
+    tensors, attrs = _inputs(definition, given)
+    return Call.of(definition, _all_attrs(definition, given, attrs)), tensors
+
+
+def _inputs(
+    definition: Definition, given: Mapping[str, Any]
+) -> tuple[list[tf.Tensor], dict[str, Any]]:
+    """The operands, and the attributes that they decide."""
+    op, inputs = definition.name, definition.schema.inputs
+    subjects = {arg: f"{op}: the input {arg.name!r}" for arg in inputs}
+    values = {arg: items_of(subjects[arg], arg, given[arg.name]) for arg in inputs}
     attrs: dict[str, Any] = {}
-    values = [_items(op, arg.name, given[arg.name], arg.is_list) for arg in op_schema.inputs]
     # Python numbers take the dtype of any tensor that shares their attribute, before or after them.
-    for arg, items in zip(op_schema.inputs, values, strict=True):
+    for arg, items in values.items():
         for item in filter(is_typed, items if arg.type_attr else ()):
             attrs.setdefault(arg.type_attr, tf.as_dtype(item.dtype).base_dtype)
     tensors = []
-    for arg, items in zip(op_schema.inputs, values, strict=True):
-        subject = f"{op}: the input {arg.name!r}"
-        if arg.is_list and arg.length_attr in attrs and arg.count(attrs) != len(items):
-            raise ValueError(
-                f"{subject} expected {arg.count(attrs)} tensors (as {arg.length_attr} is), "
-                f"received {len(items)}."
-            )
+    for arg, items in values.items():
         settled = arg.type or arg.type_attr in attrs or not arg.type_attr or not items
         hint = None if settled else _preferred(definition, arg.type_attr, items[0])
-        converted = to_tensors(subject, arg, items, attrs, hint)
+        converted = to_tensors(subjects[arg], arg, items, attrs, hint)
         for name, value in derived(arg, converted).items():
             try:
                 attributes.check(op, definition.attr_defs[name], value)
@@ -62,8 +66,14 @@ def bind(
                 raise type(error)(f"{error} It comes from the input {arg.name!r}.") from None
             attrs[name] = value
         tensors += converted
+    return tensors, attrs
 
-    described = {name for arg in op_schema.outputs for name in (arg.type_attr, arg.length_attr)}
+
+def _all_attrs(
+    definition: Definition, given: Mapping[str, Any], from_inputs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """All but those that only describe an output and are left to the body."""
+    op, attrs, described = definition.name, dict(from_inputs), output_attrs(definition.schema)
     for name, attr in definition.attr_defs.items():
         if given.get(name) is not None:
             value = attributes.plain(op, attr, given[name])
@@ -77,7 +87,7 @@ def bind(
             attrs.setdefault(name, definition.defaults[name])
         elif name not in attrs and (name in definition.parameters or name not in described):
             raise TypeError(f"{op} is missing the attribute {name!r} ({attr.type}).")
-    return Call.of(definition, attrs), tensors
+    return attrs
 
 
 def _by_name(
@@ -103,17 +113,11 @@ def _by_name(
     return given
 
 
-def _items(op: str, name: str, value: Any, is_list: bool) -> Sequence[Any]:
-    if is_list and not isinstance(value, list | tuple):
-        raise TypeError(f"{op}: the input {name!r} expected a list of tensors, received {value!r}.")
-    return value if is_list else [value]
-
-
 def _preferred(definition: Definition, name: str, value: Any) -> tf.DType | None:
-    """The dtype for a value that has none: the default, its natural one, or the first allowed."""
+    """The dtype for a value that is no tensor: the default, its own, or the first allowed."""
     allowed = [tf.as_dtype(each) for each in definition.attr_defs[name].allowed_values.list.type]
-    candidates = [definition.defaults.get(name), None, *allowed]
-    for hint in candidates[hasattr(value, "dtype") :]:
+    default = [] if hasattr(value, "dtype") else [definition.defaults.get(name)]
+    for hint in (*default, None, *allowed):
         try:
             dtype = tf.convert_to_tensor(value, dtype_hint=hint).dtype
         except (TypeError, ValueError, OverflowError):

@@ -16,7 +16,7 @@ from tfr_expand.composites import (
     specs,
     tfr_compat,
 )
-from tfr_expand.composites.definitions import Definition, accepts
+from tfr_expand.composites.definitions import Definition, accepts, output_attrs
 from tfr_expand.composites.registry import Body
 from tfr_expand.decomposition import called_functions
 
@@ -45,8 +45,12 @@ class Composite:
     ) -> None:
         if not isinstance(op_name, str):
             raise TypeError(f"Composite expected the name of an op, received {op_name!r}.")
-        given = {"inputs": inputs, "attrs": attrs, "derived_attrs": derived_attrs}
-        given["outputs"] = outputs
+        given = {
+            "inputs": inputs,
+            "attrs": attrs,
+            "derived_attrs": derived_attrs,
+            "outputs": outputs,
+        }
         for role, value in given.items():
             if not isinstance(value, list | tuple | None) or not all(
                 isinstance(spec, str) for spec in value or ()
@@ -91,8 +95,7 @@ class Composite:
 
     def _parameters_of(self, body: Body) -> tuple[str, ...]:
         """TFR counts an existing op's attribute as derived if it only describes an output."""
-        outputs, count = self._schema.outputs, len(self._schema.inputs)
-        described = {name for arg in outputs for name in (arg.type_attr, arg.length_attr)}
+        count, described = len(self._schema.inputs), output_attrs(self._schema)
         fewer = tuple(name for name in self._parameters if name not in described)
         if self._overrides and not accepts(body, count + len(self._parameters)):
             return fewer if accepts(body, count + len(fewer)) else self._parameters

@@ -19,6 +19,7 @@ from eager_hooks.region import Attrs
 from eager_hooks.schemas import Arg, Schema
 from eager_hooks.tf_private import tapes_restart, tapes_stop
 from tfr_expand.composites import attributes
+from tfr_expand.composites.tensors import derived, is_typed, items_of, to_tensors
 
 MAX_NESTING = 40
 
@@ -114,7 +115,7 @@ class Definition:
         except NameError:  # an annotation that only a type checker can resolve
             signature = inspect.signature(self.body)
         pairs = zip(self.schema.input_names, signature.parameters.values(), strict=False)
-        return frozenset(n for n, p in pairs if p.annotation in (np.ndarray, list[np.ndarray]))
+        return frozenset(n for n, p in pairs if is_static(p.annotation))
 
     @functools.cached_property
     def _output_tuple(self) -> Any:
@@ -131,6 +132,16 @@ class Definition:
         context = tf_private.autograph_context
         enabled = context.ControlStatusCtx(context.Status.ENABLED)
         return tf_private.autograph(recursive=True, conversion_ctx=enabled)(self.body)
+
+
+def is_static(annotation: Any) -> bool:
+    """Whether an input with this annotation is a compile-time constant."""
+    return annotation in (np.ndarray, list[np.ndarray])
+
+
+def output_attrs(op_schema: Schema) -> set[str]:
+    """The attributes that give the dtypes or the lengths of an op's outputs."""
+    return {name for arg in op_schema.outputs for name in (arg.type_attr, arg.length_attr) if name}
 
 
 def accepts(body: Callable[..., Any], count: int) -> bool:
@@ -209,57 +220,9 @@ class Call:
 
     def _output(self, arg: Arg, value: Any, attrs: dict[str, Any]) -> Any:
         subject = f"{self.name}: the output {arg.name!r}"
-        if arg.is_list and not isinstance(value, list | tuple):
-            raise TypeError(f"{subject} expected a list of tensors, received {value!r}.")
-        values = value if arg.is_list else [value]
-        if arg.is_list and arg.length_attr in attrs and arg.count(attrs) != len(values):
-            raise ValueError(
-                f"{subject} expected {arg.count(attrs)} tensors, received {len(values)}."
-            )
-        tensors = to_tensors(subject, arg, values, attrs)
+        tensors = to_tensors(subject, arg, items_of(subject, arg, value), attrs)
         for name, found in derived(arg, tensors).items():
             if name not in attrs:
                 attributes.check(self.name, self.definition.attr_defs[name], found)
                 attrs[name] = found
         return tensors if arg.is_list else tensors[0]
-
-
-def derived(arg: Arg, tensors: Sequence[tf.Tensor]) -> dict[str, Any]:
-    """The attributes that the tensors of an input or output decide."""
-    dtypes = tuple(tensor.dtype.base_dtype for tensor in tensors)
-    found: dict[str, Any] = {arg.type_attr: dtypes[0]} if arg.type_attr and dtypes else {}
-    if arg.is_list:
-        found[arg.length_attr] = len(dtypes) if arg.type_attr or arg.type else dtypes
-    return found
-
-
-def to_tensors(
-    subject: str,
-    arg: Arg,
-    values: Sequence[Any],
-    attrs: Mapping[str, Any],
-    hint: tf.DType | None = None,
-) -> list[tf.Tensor]:
-    """The tensors of an input or output, of the dtypes that `attrs` has settled so far."""
-    tensors: list[tf.Tensor] = []
-    dtype = arg.type or attrs.get(arg.type_attr)
-    for index, value in enumerate(values):
-        if not (arg.type or arg.type_attr):
-            dtype = attrs[arg.length_attr][index] if arg.length_attr in attrs else None
-        try:
-            tensor = tf.convert_to_tensor(value, None if is_typed(value) else dtype, hint)
-        except (TypeError, ValueError, OverflowError):
-            wanted = f"a tensor of {dtype.name}" if dtype else "a tensor"
-            raise TypeError(f"{subject} expected {wanted}, received {value!r}.") from None
-        found = tensor.dtype.base_dtype
-        if dtype and found != dtype:
-            source = f" (as {arg.type_attr} is)" if arg.type_attr else ""
-            raise TypeError(f"{subject} expected {dtype.name}{source}, received {found.name}.")
-        dtype = found
-        tensors.append(tensor)
-    return tensors
-
-
-def is_typed(value: Any) -> bool:
-    """Whether a value has a dtype that conversion will not change."""
-    return tf.is_tensor(value) or hasattr(value, "__tf_tensor__")

@@ -8,9 +8,10 @@ import tensorflow as tf
 from eager_hooks import tf_private
 from eager_hooks.region import Literal, Op, Region, TensorType
 from eager_hooks.schemas import schema
+from tfr_expand.composites.definitions import is_static
 from tfr_expand.composites.registry import Body
 from tfr_expand.expansion.graphs import graph_to_region
-from tfr_expand.expansion.tiers import input_annotations, is_static
+from tfr_expand.expansion.tiers import input_annotations
 
 
 def trace_body(body: Body, op: Op, operands: Sequence[TensorType | Literal]) -> Region:

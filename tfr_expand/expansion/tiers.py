@@ -6,10 +6,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from eager_hooks.schemas import schema
 from tfr_expand.composites import libraries
+from tfr_expand.composites.definitions import is_static
 from tfr_expand.composites.registry import decompositions
 from tfr_expand.lowering import guards, primitives, structured, tf2xla
 
@@ -68,10 +67,6 @@ def input_annotations(name: str, rule: Callable[..., Any]) -> dict[str, Any]:
         input_name: parameter.annotation
         for input_name, parameter in zip(schema(name).input_names, parameters, strict=False)
     }
-
-
-def is_static(annotation: Any) -> bool:
-    return annotation in (np.ndarray, list[np.ndarray])
 
 
 def static_inputs(name: str) -> frozenset[str]:

@@ -8,7 +8,7 @@ from eager_hooks import executor
 from eager_hooks.schemas import Schema, schema
 from eager_hooks.tf_private import find_op_def
 from tfr_expand.composites import (
-    calls,
+    backward,
     gradients,
     overrides,
     registration,
@@ -89,7 +89,7 @@ class Composite:
         if definition.overrides:
             executor.overrides[definition.name] = functools.partial(overrides.run, definition.name)
         else:
-            gradients.take_over(definition.name, calls.gradient_of_node)
+            gradients.take_over(definition.name, backward.gradient_of_node)
         registry.changed()
         return body
 

@@ -95,10 +95,6 @@ class OpView:
         return found
 
 
-def is_differentiable(tensor: Any) -> bool:
-    return tensor is not None and (tensor.dtype.is_floating or tensor.dtype.is_complex)
-
-
 @dataclass(frozen=True)
 class Pullback:
     """The gradient of a call as a call of its own, so that it has a gradient in turn.

@@ -1,4 +1,4 @@
-"""What keeping a composite as a node, and decomposing it later, have in common."""
+"""Helpers on the nodes and tensors of graphs, for keeping, decomposing and expanding composites."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,6 +16,21 @@ def all_nodes(graph_def: Any) -> Iterator[Any]:
     yield from graph_def.node
     for function in graph_def.library.function:
         yield from function.node_def
+
+
+def data_inputs(node: Any) -> list[str]:
+    """The tensors that a node takes, without its control edges."""
+    return [name for name in node.input if not name.startswith("^")]
+
+
+def producer(edge: str) -> str:
+    """The node, or the function's argument, that a tensor or a control edge comes from."""
+    return edge.removeprefix("^").partition(":")[0]
+
+
+def has_live_captures(graph: Any) -> bool:
+    """Whether a traced body took from around it what cannot become a constant."""
+    return any(x.dtype == tf.resource or tf.is_symbolic_tensor(x) for x in graph.external_captures)
 
 
 def shapes_attr(tensors: Sequence[tf.Tensor]) -> Any:

@@ -26,7 +26,7 @@ def run(op: str, inputs: Sequence[tf.Tensor], flat: Sequence[Any]) -> Any:
         for name, attr in definition.attr_defs.items()
     }
     call = Call.of(definition, attrs)
-    outputs = calls.as_one_op(call, inputs)
+    outputs = calls.as_whole_op(call, inputs)
     if outputs is not None:
         results = tf.nest.flatten(outputs)
         threads.recorder.recorded = results[0]._id

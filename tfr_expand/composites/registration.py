@@ -25,11 +25,11 @@ _lock = threading.Lock()
 
 def install() -> None:
     """Lets TensorFlow load a SavedModel or import a graph that holds composite nodes."""
-    wrap(tf_private.function_deserialization, "load_function_def_library", _load_library)
+    wrap(tf_private.function_deserialization, "load_function_def_library", _load_functions)
     wrap(tf_private.importer, "_import_graph_def_internal", _import_graph)
 
 
-def _load_library(stock: Any, library: Any, *args: Any, **kwargs: Any) -> Any:
+def _load_functions(stock: Any, library: Any, *args: Any, **kwargs: Any) -> Any:
     _register_among(node for function in library.function for node in function.node_def)
     return stock(library, *args, **kwargs)
 

@@ -23,6 +23,7 @@ from eager_hooks.region import (
     tensor_type,
 )
 from eager_hooks.schemas import parse_attr_proto, schema
+from tfr_expand.composites.nodes import data_inputs, producer
 from tfr_expand.expansion.tiers import load_rules
 from tfr_expand.lowering import structured
 from tfr_expand.lowering.guards import guard_of
@@ -90,13 +91,13 @@ class _Converter:
     def function(self, name: str) -> Function:
         if name not in self._functions:
             self._functions[name] = None
-            definition = self._library(name)
+            function_def = self._library(name)
             inputs = {
                 arg.name: tensor_type(arg.type, (), arg.type == tf.resource)
-                for arg in definition.signature.input_arg
+                for arg in function_def.signature.input_arg
             }
-            outputs = [definition.ret[arg.name] for arg in definition.signature.output_arg]
-            steps = [_step(node) for node in _in_order(definition.node_def)]
+            outputs = [function_def.ret[arg.name] for arg in function_def.signature.output_arg]
+            steps = [_step(node) for node in _in_order(function_def.node_def)]
             self._functions[name] = Function(self.region(inputs, steps, outputs))
         found = self._functions[name]
         if found is None:
@@ -196,7 +197,7 @@ def _step(node: Any) -> _Step:
         for arg in op_schema.outputs
         for index in range(arg.count(lengths))
     ]
-    return _Step(node, [name for name in node.input if not name.startswith("^")], outputs)
+    return _Step(node, data_inputs(node), outputs)
 
 
 def _in_order(nodes: Sequence[Any]) -> Iterator[Any]:
@@ -205,7 +206,7 @@ def _in_order(nodes: Sequence[Any]) -> Iterator[Any]:
     followers, waits = collections.defaultdict(list), []
     for place, node in enumerate(nodes):
         edges = (name for name in node.input if ":" in name or name.startswith("^"))
-        before = {name.lstrip("^").partition(":")[0] for name in edges} & places.keys()
+        before = set(map(producer, edges)) & places.keys()
         waits.append(len(before))
         for name in before:
             followers[places[name]].append(place)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +24,7 @@ from eager_hooks.catching import catch
 from eager_hooks.errors import HostOpError
 from eager_hooks.recorder import Recorder
 from eager_hooks.region import Attrs, Function, Literal, Op, TensorType
-from tfr_expand.composites import gradients, registry, specs
+from tfr_expand.composites import backward, gradients, registry, specs
 from tfr_expand.composites.definitions import Call, aside, running
 from tfr_expand.composites.gradients import Pullback
 from tfr_expand.composites.nodes import all_nodes
@@ -81,10 +81,7 @@ class Traced:
 
 
 def add(
-    recorder: Recorder,
-    call: Call | Pullback,
-    tensors: Sequence[tf.Tensor],
-    gradient: Callable[..., Any],
+    recorder: Recorder, call: Call | Pullback, tensors: Sequence[tf.Tensor]
 ) -> list[Any] | None:
     """The outputs of the call as one op, or None if it has to run inline."""
     try:
@@ -99,7 +96,7 @@ def add(
         else:
             return None
         with lock:
-            form = trace.form(_declared(call.name, gradient), attrs)
+            form = trace.form(_declared(call.name), attrs)
             results = catch(recorder, form, given)
     except HostOpError:
         return None
@@ -124,6 +121,7 @@ def _ways_to_see(call: Call | Pullback, given: Sequence[Any]) -> Iterator[Kinds]
 
 @functools.lru_cache(maxsize=4096)
 def _sightings(*key: Any) -> list[int]:
+    """A counter for each key. The cache bounds how many there are."""
     return [0]
 
 
@@ -194,12 +192,13 @@ def _trace(call: Call | Pullback, kinds: Kinds) -> Attrs:
 
 
 @functools.cache
-def _declared(op: str, gradient: Callable[..., Any]) -> str:
+def _declared(op: str) -> str:
+    """The name of the op in a region, once the hooks, lowering and tapes know of it."""
     name = f"{registry.PREFIX}{op}"
     attrs = ["Tin: list(type) >= 0", "Tout: list(type)", "traced: func"]
     op_def = specs.parse("Whole", ["operands: Tin"], attrs, ["results: Tout"])
     op_def.name = name
     schemas.declared[name] = op_def
     structured.rules[name] = lower_composite
-    gradients.take_over(name, gradient)
+    gradients.take_over(name, backward.gradient_of_whole_op)
     return name

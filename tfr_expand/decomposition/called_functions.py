@@ -11,7 +11,8 @@ from eager_hooks.recorder import threads
 from eager_hooks.tf_private import AtomicFunction
 from tfr_expand.composites import registry
 from tfr_expand.composites.nodes import all_nodes
-from tfr_expand.decomposition import graphs, splicing
+from tfr_expand.decomposition import graphs
+from tfr_expand.decomposition.function_names import function_references, rename_functions
 
 #: For each function: the definitions' version and the skipped prefixes, and its twin under those.
 _twins: weakref.WeakKeyDictionary[Any, tuple[Any, Any]] = weakref.WeakKeyDictionary()
@@ -43,12 +44,12 @@ def _twin(function: Any, skip: tuple[str, ...]) -> Any:
     if ops.keys().isdisjoint(node.op for node in all_nodes(graph_def)):
         return None
     graphs.decompose(graph_def, ops, may_decline=True)
-    splicing.rename_functions(graph_def, f"_decomposed_{next(_numbers)}")
+    rename_functions(graph_def, f"_decomposed_{next(_numbers)}")
     context = function._bound_context
-    for definition in graph_def.library.function:
-        context.add_function_def(definition)
+    for function_def in graph_def.library.function:
+        context.add_function_def(function_def)
     # Each of these takes its definition out of the context again when it dies.
-    own, *callees = (definition.signature.name for definition in graph_def.library.function)
+    own, *callees = (function_def.signature.name for function_def in graph_def.library.function)
     children = [AtomicFunction(name, context, function.function_type) for name in callees]
     return AtomicFunction(own, context, function.function_type, children, function.call_options)
 
@@ -57,11 +58,11 @@ def _with_callees(function: Any) -> Any:
     """A graph with only a library: the function, and then all that it calls."""
     context, graph_def = function._bound_context, tf.compat.v1.GraphDef()
     names = [tf.compat.as_str(function.name)]
-    for name in names:
-        definition = context.get_function_def(name)
-        graph_def.library.function.append(definition)
-        nodes = definition.node_def
+    for name in names:  # which grows as callees are found
+        function_def = context.get_function_def(name)
+        graph_def.library.function.append(function_def)
+        nodes = function_def.node_def
         called = {node.op for node in nodes}
-        called.update(each.name for node in nodes for each in splicing.function_references(node))
+        called.update(each.name for node in nodes for each in function_references(node))
         names += sorted(each for each in called.difference(names) if context.has_function(each))
     return graph_def

@@ -12,7 +12,7 @@ import tensorflow as tf
 from google.protobuf import message, text_format
 
 from eager_hooks import tf_private
-from tfr_expand.decomposition import graphs
+from tfr_expand.decomposition import choice, graphs
 
 Path = str | os.PathLike[str]
 
@@ -38,7 +38,7 @@ def decompose_graph(graph_def: Any, ops: Iterable[str] | None = None) -> Any:
             "decompose_graph expected a GraphDef, a tf.Graph or a path, "
             f"received a {type(graph_def).__name__}."
         )
-    graphs.decompose(result, graphs.chosen(ops))
+    graphs.decompose(result, choice.chosen(ops))
     return result
 
 
@@ -63,7 +63,7 @@ def decompose_saved_model(src: Path, dst: Path, ops: Iterable[str] | None = None
         raise ValueError(f"{destination} is inside the source, which is never changed.")
     model = _read(file, tf_private.SavedModel())
     _check_variables(source / "variables")
-    chosen = graphs.chosen(ops)
+    chosen = choice.chosen(ops)
     for meta_graph in model.meta_graphs:
         graphs.decompose(meta_graph.graph_def, chosen)
         used = tf_private.stripped_op_list(meta_graph.graph_def)

@@ -1,55 +1,15 @@
 """Replaces the composite nodes of a `GraphDef`, in its main graph and in every function."""
 
-from collections.abc import Iterable
 from typing import Any
 
-from eager_hooks import tf_private
 from eager_hooks.ledger import counts
-from eager_hooks.schemas import schema
 from eager_hooks.tf_private import find_op_def
-from tfr_expand.composites import libraries, registry
+from tfr_expand.composites import registry
 from tfr_expand.composites.definitions import MAX_NESTING, CycleError, Definition, aside, running
 from tfr_expand.composites.nodes import all_nodes
-from tfr_expand.decomposition import splicing
+from tfr_expand.decomposition import bodies, splicing
+from tfr_expand.decomposition.inference import Inference
 from tfr_expand.decomposition.node_lists import NodeList
-
-# In a region these pass their input on. In a graph, the node itself is what does the work.
-_IRREPLACEABLE = {
-    "EnsureShape": "checks a shape",
-    "PlaceholderWithDefault": "can be fed",
-    "PreventGradient": "forbids a gradient",
-    "StopGradient": "stops a gradient",
-}
-# Their standard bodies index out of range on purpose, which XLA allows and a kernel does not.
-_XLA_ONLY = frozenset(
-    {"Bincount", "DenseBincount", "UnsortedSegmentSum"}
-    | {f"Matrix{kind}V{version}" for kind in ("Diag", "SetDiag") for version in (2, 3)}
-)
-
-
-def chosen(ops: Iterable[str] | str | None) -> dict[str, Definition]:
-    """What to decompose: every op that only a user's body can run, and those that `ops` names."""
-    libraries.load_all()
-    found = {
-        name: definition
-        for name, definition in registry.definitions.items()
-        if not definition.overrides or not tf_private.kernels_of(name).kernel
-    }
-    for name in [ops] if isinstance(ops, str) else ops or ():
-        if name in registry.definitions:
-            found[name] = registry.definitions[name]
-        elif name in _IRREPLACEABLE:
-            raise ValueError(f"{name} cannot be decomposed: no other op {_IRREPLACEABLE[name]}.")
-        elif name in _XLA_ONLY:
-            raise ValueError(f"{name} cannot be decomposed: its standard body runs only on XLA.")
-        elif name in registry.decompositions:
-            body, parameters = registry.decompositions[name], tuple(schema(name).explicit)
-            found[name] = Definition(schema(name), body, parameters, overrides=True)
-        elif isinstance(name, str) and find_op_def(name):
-            raise ValueError(f"{name} has no decomposition. Give it one with @Composite({name!r}).")
-        else:
-            raise ValueError(f"There is no op named {name!r} to decompose.")
-    return found
 
 
 def decompose(graph_def: Any, ops: dict[str, Definition], *, may_decline: bool = False) -> None:
@@ -95,16 +55,16 @@ class _Pass:
         self, nodes: NodeList, wanted: dict[str, tuple[str, ...]]
     ) -> dict[str, tuple[str, ...]]:
         """Replaces the nodes in `wanted`. Gives those in their bodies to replace in turn."""
-        replaced, renamed = {}, {}
+        inference, replaced, renamed = Inference(nodes), {}, {}
         inner: dict[str, tuple[str, ...]] = {}
         for node in nodes.in_order(wanted):
             outer = (*wanted[node.name], node.op)
             if len(outer) > MAX_NESTING:
                 raise CycleError.of(outer[:-1], node.op)
-            body = self._body(nodes, node)
+            body = self._body(nodes, inference, node)
             if body is None:
                 continue
-            nodes.note(node, body.outputs)
+            inference.note(node, body.outputs)
             self._add_functions(body.graph_def.library, outer)
             replaced[node.name], names = splicing.splice(nodes, node, body)
             renamed.update(names)
@@ -113,15 +73,15 @@ class _Pass:
         nodes.replace(replaced, renamed)
         return inner
 
-    def _body(self, nodes: NodeList, node: Any) -> splicing.Body | None:
+    def _body(self, nodes: NodeList, inference: Inference, node: Any) -> bodies.TracedBody | None:
         definition = self._ops[node.op]
         is_standard = registry.is_standard(definition.body)
         subject = f"{node.op} cannot be decomposed at the node {node.name!r} of {nodes}"
         inputs = []
         try:
-            inputs = nodes.inputs(node)
+            inputs = inference.inputs(node)
             with running.converting(not is_standard):
-                body = splicing.trace(definition, node, inputs)
+                body = bodies.trace(definition, node, inputs)
         except CycleError:
             raise
         except Exception as error:
@@ -142,8 +102,7 @@ class _Pass:
     def _add_functions(self, library: Any, outer: tuple[str, ...]) -> None:
         for function in library.function:
             if function.signature.name not in self._functions:
-                added = self._functions[function.signature.name] = (
-                    self._graph_def.library.function.add()
-                )
+                added = self._graph_def.library.function.add()
                 added.CopyFrom(function)
+                self._functions[function.signature.name] = added
                 self._todo.append((added, outer))

@@ -3,8 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 
 import jax
 import numpy as np
@@ -14,6 +12,7 @@ from jax.extend.mlir import ir
 from jax.interpreters import mlir
 
 import tfr_expand
+from tests.support import run_python
 from tfr_expand import cli, op_expansion
 from tfr_expand.compilation import policy
 from tfr_expand.dumps import manifest, writing
@@ -112,9 +111,7 @@ def test_replay_needs_only_jax(dumped):
         "import sys; sys.modules.update(tensorflow=None, eager_hooks=None, keras=None);"
         "from tfr_expand.cli import main; sys.exit(main())"
     )
-    command = [sys.executable, "-c", script, "replay", only(dumped, ".mlir"), "--device", "cpu:1"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    done = run_python("-c", script, "replay", only(dumped, ".mlir"), "--device", "cpu:1")
     assert re.search(r"results match eager's.*\n.* ms a run.*\n1 of 1 .* cpu:1", done.stdout)
 
 
@@ -174,7 +171,7 @@ def test_a_folder_that_cannot_be_written_costs_one_warning_and_no_work(tmp_path,
 def test_a_failed_compile_leaves_a_reproducer(tmp_path, monkeypatch, capsys, warnings):
     monkeypatch.setenv("MLIR_CRASH_REPRODUCER_DIRECTORY", str(tmp_path))
     monkeypatch.setattr(policy, "option_sets", lambda *_: [{"xla_no_such_option": 1}])
-    assert run(skip="Reproducer")["executions"] == 0
+    assert run(skip="Reproducer")["executions"] == 0  # under options that have compiled nothing
     assert f"tfr-expand replay {only(tmp_path, '.json').with_suffix('')}" in warnings[0]
     status, output = replay(capsys, tmp_path)
     assert status == 0 and "xla_no_such_option" in output and "compiled in" in output

@@ -87,6 +87,7 @@ def _made_up(types: Sequence[manifest.Type]) -> list[np.ndarray]:
 
 def _run(executable: Any, arrays: list[jax.Array], written: list[int]) -> tuple[list[Any], float]:
     """The results, and the seconds that they took. Each run consumes a copy of the variables."""
+    # `ok` comes before input 0.
     arrays = [x.copy() if number in written else x for number, x in enumerate(arrays, -1)]
     jax.block_until_ready(arrays)
     start = time.perf_counter()

@@ -3,10 +3,12 @@
 A capitalised name that this module imported would hide the op of that name.
 """
 
+import typing
+
 from tfr_expand.composites import calls, libraries, registry
 
 
-def __getattr__(name: str) -> object:
+def __getattr__(name: str) -> typing.Any:
     if name[:1].isupper() and name not in registry.definitions:
         libraries.load_all()
     if name not in registry.definitions:

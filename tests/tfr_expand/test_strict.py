@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import tfr_expand
-from eager_hooks.backend import StrictError
+from eager_hooks.errors import StrictError
 from tests.support import on_xla
 from tfr_expand import api
 

@@ -10,16 +10,12 @@ import itertools
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-from eager_hooks import tf_private
+from eager_hooks import reasons, tf_private
 
 if TYPE_CHECKING:
     from eager_hooks.drafts import Draft
     from eager_hooks.sites import Line, Site
     from eager_hooks.trace import Step
-
-STEP = "step boundary"
-LIMIT = "size limit"
-DIVERGENCE = "change of path"
 
 #: No region has more ops, or holds on to more bytes of input.
 MAX_OPS, MAX_BYTES = 20_000, 1 << 31
@@ -112,21 +108,21 @@ def reason_to_cut(draft: Draft, edge: Hashable, site: Site, streak: Streak | Non
     # What recurs behind shapes that are new starts from the root. The answer is not kept: if these
     # shapes come again, they were only warming up, and the region may as well go on.
     restarts = is_stable and draft.novelty and not draft.trace.always and tf_private.tapes_idle()
-    return draft.step.ends or (DIVERGENCE if restarts else None)
+    return draft.step.ends or (reasons.DIVERGENCE if restarts else None)
 
 
 def _lasting_reason(draft: Draft, stray: Stray, edge: Hashable, site: Site) -> str | None:
     step = draft.step
     if step.size >= _LONG_OPS or step.bytes >= _LONG_BYTES:
-        return LIMIT
+        return reasons.LIMIT
     stray.follow(step)
     first = stray.first
     assert first
     is_back = edge == (first.signature or first.event) and site == (draft.site or first.site)
     is_worth_it = step.writes or step.size >= _UNROLLED_OPS or step.bytes >= _UNROLLED_BYTES
     if (is_back and is_worth_it) or stray.went_round:
-        return STEP
+        return reasons.STEP
     if draft.trace.always:
         return None
     compiled = draft.deferring and step.ending and any(p.program.ready for p in step.ending.plans)
-    return DIVERGENCE if compiled or step.branches >= _MAX_BRANCHES else None
+    return reasons.DIVERGENCE if compiled or step.branches >= _MAX_BRANCHES else None

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from eager_hooks import folding, kernels, slices, tf_private
+from eager_hooks import folding, kernels, reasons, slices, tf_private
 from eager_hooks.errors import HostOpError, ShapesVary
 from eager_hooks.lazy import LazyTensor
 from eager_hooks.ledger import counts
@@ -16,8 +16,6 @@ from eager_hooks.recorder import Recorder
 from eager_hooks.region import Literal, literal, type_of
 from eager_hooks.signatures import Form, Signature
 from eager_hooks.trace import Trace
-
-AS_CONSTANT = "size, axis or bound"
 
 
 def catch(recorder: Recorder, form: Form, given: list[Operand]) -> list[Any]:
@@ -58,7 +56,7 @@ def _raise_now(recorder: Recorder) -> None:
     """Waits for the guard of the op just added, and fails as the stock executor would."""
     step = recorder.draft.step
     try:
-        recorder.wait_for_guards("immediate error")
+        recorder.wait_for_guards(reasons.IMMEDIATE_ERROR)
     except tf.errors.OpError as error:
         raise error.kernel_error if getattr(error, "step", None) is step else error from None
 
@@ -124,6 +122,6 @@ def as_constant(recorder: Recorder, operand: Operand) -> Literal:
     ):
         raise HostOpError("a tape may need the gradient of an operand that XLA takes as a constant")
     if type(operand) is LazyTensor:
-        operand = operand._origin.recorder.read(operand, AS_CONSTANT)
+        operand = operand._origin.recorder.read(operand, reasons.AS_CONSTANT)
     of_real(operand)
     return operand._literal or literal(operand)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eager_hooks import definitions, function_calls, host, tf_private
+from eager_hooks import definitions, function_calls, host, reasons, tf_private
 from eager_hooks.arguments import convert, form_of, operand_of
 from eager_hooks.atomic import lock
 from eager_hooks.catching import catch
@@ -57,7 +57,7 @@ def execute(
     if recorder.catches() and not (reason := host.reason_by_name(recorder, name)):
         try:
             if not _is_from_wrapper():
-                raise HostOpError(host.CONSTANT)
+                raise HostOpError(reasons.CONSTANT)
             with lock:
                 given = [operand_of(recorder, tensor) for tensor in inputs]
                 results = catch(recorder, form_of(recorder, schema(name), attrs or ()), given)
@@ -67,7 +67,7 @@ def execute(
             reason = str(why)
         except tf_private.KernelError as error:
             raise tf_private.to_op_error(error) from None
-    elif reason == host.FUNCTION:
+    elif reason == reasons.FUNCTION:
         results = function_calls.join(recorder, name, inputs, attrs)
         if results is not None:
             return results

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from eager_hooks import folding, kernels, tf_private
+from eager_hooks import folding, kernels, reasons, tf_private
 from eager_hooks.atomic import lock, uninterrupted
 from eager_hooks.errors import StrictError
 from eager_hooks.lazy import EagerTensor, LazyTensor
@@ -18,12 +18,6 @@ from eager_hooks.recorder import Recorder, drain_users
 from eager_hooks.region import READERS, Layout
 from eager_hooks.sites import user_line
 from eager_hooks.variables import RESOURCE, Cell, cell_of
-
-SKIPPED = "skipped by a prefix"
-FUNCTION = "a function call"
-CONSTANT = "it builds a constant"
-STATEFUL = "it has state or effects"
-UNCOVERED = "it has no lowering"
 
 _PLAIN = frozenset({bool, bytes, float, int, str, type(None), tf.DType})
 _TENSOR_LIKE = (EagerTensor, tf_private.BaseResourceVariable)
@@ -40,7 +34,7 @@ def reason_by_name(recorder: Recorder, name: str) -> str | None:
     """Why every op of this name is a host op, if so."""
     trace = recorder.draft.trace
     if name.startswith(trace.skip):
-        return SKIPPED if _kind(name) != FUNCTION else FUNCTION
+        return reasons.SKIPPED if _kind(name) != reasons.FUNCTION else reasons.FUNCTION
     if name in folding.SHAPE_OPS or name in folding.INDEX_OPS or trace.backend.covers(name):
         return None
     return _kind(name)
@@ -50,8 +44,8 @@ def reason_by_name(recorder: Recorder, name: str) -> str | None:
 def _kind(name: str) -> str:
     op_def = tf_private.find_op_def(name)
     if op_def is None:
-        return FUNCTION
-    return STATEFUL if op_def.is_stateful or "PyFunc" in name else UNCOVERED
+        return reasons.FUNCTION
+    return reasons.STATEFUL if op_def.is_stateful or "PyFunc" in name else reasons.UNCOVERED
 
 
 def fast_path_execute(
@@ -127,10 +121,10 @@ def handing_over(
                 _make_way(recorder, reason, name, tensors, records=records)
             for tensor in tensors:
                 if type(tensor) is LazyTensor:
-                    tensor._origin.recorder.deliver(tensor, f"host op {name}")
+                    tensor._origin.recorder.deliver(tensor, reasons.host_op(name))
             for cell in cells:
                 cell.lost = None if name == "AssignVariableOp" else cell.lost
-                _write_back(cell, f"host op {name}", writing=writing)
+                _write_back(cell, reasons.host_op(name), writing=writing)
                 cell.foreign += 1
                 claimed.append(cell)
         yield functools.partial(_check_results, recorder, reason, name, cells)
@@ -148,10 +142,10 @@ def _make_way(
             f"{name} is left to TensorFlow, since {reason}. It was run by {user_line()}, under "
             f"strict=True. To allow it, add {name!r} to the option skip."
         )
-    if recorder.recording and (reason != CONSTANT or not recorder.recording.made(tensors)):
+    if recorder.recording and (reason != reasons.CONSTANT or not recorder.recording.made(tensors)):
         recorder.recording.rule_out()
-    if kind != UNCOVERED and not name.startswith(_QUIET):
-        recorder.wait_for_guards(f"host op {name}")
+    if kind != reasons.UNCOVERED and not name.startswith(_QUIET):
+        recorder.wait_for_guards(reasons.host_op(name))
     journal = recorder.draft.journal
     # Given a variable itself, the stock fast path has the tapes watch it.
     if (journal and journal.recording and records) and (
@@ -164,7 +158,10 @@ def _is_fallback(reason: str | None, kind: str, tensors: Sequence[Any]) -> bool:
     """Whether it is a pure op on numbers, of which one might expect that it is fused."""
     numeric = all(kernels.is_numeric(tensor._datatype_enum()) for tensor in tensors)
     return (
-        reason not in (None, CONSTANT, SKIPPED) and kind == UNCOVERED and numeric and bool(tensors)
+        reason not in (None, reasons.CONSTANT, reasons.SKIPPED)
+        and kind == reasons.UNCOVERED
+        and numeric
+        and bool(tensors)
     )
 
 
@@ -179,12 +176,12 @@ def _write_back(cell: Cell, reason: str, *, writing: bool) -> None:
 def _check_results(
     recorder: Recorder, reason: str | None, name: str, cells: list[Cell], results: Any
 ) -> Any:
-    if reason == SKIPPED:
+    if reason == reasons.SKIPPED:
         counts.skipped += 1
-    elif reason and reason != FUNCTION:
+    elif reason and reason != reasons.FUNCTION:
         counts.nodes += 1
     if reason:
-        counts.ops_on_tf += reason != FUNCTION
+        counts.ops_on_tf += reason != reasons.FUNCTION
         ledger.count_host_op(HostOp(name, reason, user_line()))
     for result in tf.nest.flatten(results) if cells and results is not None else ():
         # A dataset, say, may now read or write the variables at any time, on any thread.
@@ -199,12 +196,12 @@ def escape(handle: tf.Tensor) -> None:
     """Leaves a variable to TensorFlow for good, if that is what the tensor is."""
     if type(handle) is EagerTensor and handle.dtype == tf.resource and (cell := cell_of(handle)):
         with lock:
-            _write_back(cell, "variable shared with TensorFlow", writing=True)
+            _write_back(cell, reasons.ESCAPE, writing=True)
             cell.escaped = True
 
 
 def set_layout(cell: Cell, layout: Layout) -> None:
     """Regions see the layout as part of the variable's type, from its next use on."""
     with lock:
-        _write_back(cell, "variable laid out", writing=True)
+        _write_back(cell, reasons.LAYOUT, writing=True)
         cell.layout = layout

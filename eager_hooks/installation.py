@@ -17,6 +17,7 @@ from eager_hooks import (
     modes,
     natives,
     operands,
+    reasons,
     scopes,
     tapes,
     tf_private,
@@ -103,7 +104,7 @@ def _before_fork() -> None:
     """A child has none of XLA's threads, so it must find every value on the host."""
     with lock:
         for recorder in list(active):
-            recorder.finish_quietly("fork")
+            recorder.finish_quietly(reasons.FORK)
         variables.write_back_all()
 
 

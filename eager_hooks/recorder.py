@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import tensorflow as tf
 from absl import logging
 
-from eager_hooks import boundaries, modes, tf_private
+from eager_hooks import boundaries, modes, reasons, tf_private
 from eager_hooks.atomic import lock, uninterrupted
 from eager_hooks.drafts import Draft
 from eager_hooks.errors import ShapesVary
@@ -72,11 +72,11 @@ class Recorder(Runner):
         """Finishes the work of one trace and goes over to the wanted one."""
         with lock:
             try:
-                self.sync("end of the block")
+                self.sync(reasons.END_OF_BLOCK)
             except BaseException:
                 with uninterrupted():  # no update may be lost to an interrupt
                     self.catch_up()
-                    self.sync("end of the block")
+                    self.sync(reasons.END_OF_BLOCK)
                 raise
             finally:
                 self.trace, self.is_catching, self.drifting = self.wanted, None, None
@@ -173,7 +173,7 @@ class Recorder(Runner):
                     site = user_site()
                     reason = boundaries.reason_to_cut(draft, edge, site, streak)
                 if draft.step.size >= boundaries.MAX_OPS:
-                    reason = boundaries.LIMIT
+                    reason = reasons.LIMIT
             if reason is None:
                 return step, slots, site
             self.cut(reason)
@@ -234,7 +234,7 @@ class Recorder(Runner):
             threads.recorder.raise_failure()
         return tensor._settled()
 
-    def read(self, tensor: LazyTensor, reason: str = "read") -> tf.Tensor:
+    def read(self, tensor: LazyTensor, reason: str = reasons.READ) -> tf.Tensor:
         """The same for a caller that will look at it, and so must see any error first."""
         with lock:
             reader = threads.recorder
@@ -248,7 +248,7 @@ class Recorder(Runner):
         if type(operand) is LazyTensor:
             origin = operand._origin
             if origin.recorder is not self and operand._real is None:
-                origin.recorder.deliver(operand, "tensor used by another thread")
+                origin.recorder.deliver(operand, reasons.THREADS_TENSOR)
             elif origin.error and operand._real is None:
                 raise origin.error
         elif type(operand) is Cell:
@@ -263,7 +263,7 @@ class Recorder(Runner):
 
     def claim(self, cell: Cell, *, writing: bool) -> None:
         """Drains the other threads whose pending work on a variable must come before ours."""
-        drain_users(cell, "variable used by another thread", writing=writing, but=self)
+        drain_users(cell, reasons.THREADS_VARIABLE, writing=writing, but=self)
 
 
 def drain_users(cell: Cell, reason: str, *, writing: bool, but: Recorder | None = None) -> None:
@@ -285,7 +285,7 @@ class _Farewell:
         if recorder.trace and not sys.is_finalizing():
             with lock:
                 recorder.draft.journal = None
-                recorder.finish_quietly("end of the thread")
+                recorder.finish_quietly(reasons.END_OF_THREAD)
                 active.remove(recorder)
                 recorder.trace = recorder.wanted = recorder.is_catching = None
             if recorder.failure:

@@ -47,16 +47,17 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "string": _string,
     "type": tf.as_dtype,
 }
-_PROTO_FIELDS = {"bool": "b", "float": "f", "int": "i", "string": "s"}
+#: The fields of an `AttrValue` that are not named after their kind.
+PROTO_FIELDS = {"bool": "b", "float": "f", "int": "i", "string": "s"}
 
 
-def _element(kind: str) -> str:
+def element_of(kind: str) -> str:
     return kind.removeprefix("list(").removesuffix(")")
 
 
 def parse_attr(kind: str, value: Any) -> Any:
     """The plain form of a value given for an attribute of `kind`, such as "list(int)"."""
-    element = _element(kind)
+    element = element_of(kind)
     if element not in _PARSERS:
         raise TypeError(f"attributes of kind {kind} have no plain form")
     if element == kind:
@@ -65,9 +66,9 @@ def parse_attr(kind: str, value: Any) -> Any:
 
 
 def parse_attr_proto(kind: str, proto: Any) -> Any:
-    element = _element(kind)
+    element = element_of(kind)
     holder = proto if element == kind else proto.list
-    value = getattr(holder, _PROTO_FIELDS.get(element, element))
+    value = getattr(holder, PROTO_FIELDS.get(element, element))
     return parse_attr(kind, value if element == kind else list(value))
 
 
@@ -106,7 +107,7 @@ class Schema:
         self.defaults: dict[str, Any] = {
             attr.name: parse_attr_proto(attr.type, attr.default_value)
             for attr in op_def.attr
-            if attr.HasField("default_value") and _element(attr.type) in _PARSERS
+            if attr.HasField("default_value") and element_of(attr.type) in _PARSERS
         }
         derived = {name for arg in self.inputs for name in (arg.type_attr, arg.length_attr)}
         #: The attributes that a caller gives, as opposed to those derived from the inputs.

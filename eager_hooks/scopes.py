@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from eager_hooks import tf_private
+from eager_hooks import reasons, tf_private
 from eager_hooks.atomic import lock
 from eager_hooks.ledger import ledger
 from eager_hooks.recorder import Recorder, Threads, threads
@@ -91,10 +91,10 @@ def _follow_scopes(recorder: Recorder) -> None:
         if recorder.trace and recorder.is_current():
             recorder.switch()
         elif recorder.trace:
-            recorder.drain("end of the block")
+            recorder.drain(reasons.END_OF_BLOCK)
 
 
 def sync() -> None:
     with lock:
-        threads.recorder.sync("sync")
+        threads.recorder.sync(reasons.SYNC)
     ledger.export()

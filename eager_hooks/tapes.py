@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eager_hooks import boundaries, operands, tf_private
+from eager_hooks import operands, reasons, tf_private
 from eager_hooks.atomic import lock, uninterrupted, uninterrupted_within
 from eager_hooks.journal import Event, Journal, JournalTape
 from eager_hooks.lazy import EagerTensor, LazyTensor
@@ -75,7 +75,7 @@ def _open(stock: Any, persistent: bool = False, watch_accessed_variables: bool =
         line = user_line()
         with lock:
             if not recorder.draft.journal and recorder.draft.trace.novelties.lets_drift(line):
-                recorder.finish(boundaries.DIVERGENCE)
+                recorder.finish(reasons.DIVERGENCE)
                 drifting = _DriftingTape(tf_private.tape_new(*flags))
                 recorder.drifting = weakref.ref(drifting)
                 return drifting

@@ -131,6 +131,7 @@ Registry = _hooked("framework.registry", "Registry", "register")
 function_deserialization = _hooked(
     "saved_model.function_deserialization", "", "load_function_def_library"
 )
+gen_array_ops = _python("ops.gen_array_ops")
 importer = _hooked("framework.importer", "", "_import_graph_def_internal")
 op_def_library = _hooked("framework.op_def_library", "", "_apply_op_helper")
 

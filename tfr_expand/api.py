@@ -16,7 +16,7 @@ from tfr_expand.compilation.backend import ListingBackend, XlaBackend
 from tfr_expand.compilation.worker import worker
 from tfr_expand.expansion import tiers
 from tfr_expand.options import Options
-from tfr_expand.reporting import findings
+from tfr_expand.reporting import gathering
 from tfr_expand.reporting.reports import Report
 
 
@@ -85,7 +85,7 @@ def counters() -> dict[str, int]:
 def reset_counters() -> None:
     """Starts the counters, and the report, from zero."""
     ledger.reset()
-    findings.reset()
+    gathering.reset()
 
 
 def report() -> Report:
@@ -93,7 +93,7 @@ def report() -> Report:
 
     It prints as text, shows as tables in a notebook, and has `to_json()` and `to_dict()`.
     """
-    return findings.gather()
+    return gathering.gather()
 
 
 def lower(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> str:

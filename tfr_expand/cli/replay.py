@@ -13,13 +13,9 @@ import numpy as np
 from jax.extend.backend import get_compile_options
 
 from tfr_expand.compilation import platforms
+from tfr_expand.compilation.tolerances import tolerance
 from tfr_expand.dumps import manifest
 from tfr_expand.dumps.manifest import Manifest, Values
-
-# As a share of the largest element of a result, since a region rounds many times over.
-_TOLERANCES = {"bfloat16": 5e-2, "float16": 1e-2, "float64": 1e-9, "complex128": 1e-9}
-# An accelerator may multiply float32 as TensorFloat-32, which has the precision of float16.
-_FLOAT32_ON_CPU, _FLOAT32_ELSEWHERE = 1e-4, 1e-2
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -102,7 +98,7 @@ def _check(results: list[np.ndarray], expected: list[np.ndarray], platform: str)
         return f"a guard trips, and leaves the inputs to TensorFlow's kernels, which {outcome} them"
     if not expected[0]:
         raise ValueError("TensorFlow's kernels refuse these inputs, but no guard trips.")
-    worst, float32 = 0.0, _FLOAT32_ON_CPU if platform == "cpu" else _FLOAT32_ELSEWHERE
+    worst = 0.0
     for index, (got, want) in enumerate(zip(results[1:], expected[1:], strict=True)):
         if (got.dtype, got.shape) != (want.dtype, want.shape):
             raise ValueError(
@@ -114,7 +110,7 @@ def _check(results: list[np.ndarray], expected: list[np.ndarray], platform: str)
                 raise ValueError(f"result {index} differs from eager's in {wrong} elements.")
             continue
         difference = _difference(got.astype(np.complex128), want.astype(np.complex128))
-        if difference > _TOLERANCES.get(want.dtype.name, float32):
+        if difference > tolerance(want.dtype.name, platform):
             raise ValueError(
                 f"result {index} differs from eager's by {difference:.2g} of its size."
             )

@@ -10,28 +10,26 @@ import numpy as np
 import tensorflow as tf
 from absl import logging
 
-from eager_hooks import kernels, scopes, tf_private, variables
+from eager_hooks import evaluation, kernels, scopes, tf_private
 from eager_hooks.errors import VerificationError
 from eager_hooks.function_calls import CALL
 from eager_hooks.region import Node, Op, Region
 from eager_hooks.sites import Line
+from tfr_expand.compilation.devices import Target
 from tfr_expand.compilation.partitioned import builder_for
+from tfr_expand.compilation.tolerances import tolerance
 from tfr_expand.composites import registry
 from tfr_expand.expansion.support import support_for
 from tfr_expand.lowering.programs import jax_settings
 from tfr_expand.options import Options
 
-# How far apart two results may be, as a share of the largest in the tensor. Sums in another order
-# differ by more than one rounding.
-_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "float64": 1e-9, "complex128": 1e-9}
-_TOLERANCE = 1e-4
-
 
 class Verifier:
     def __init__(
-        self, region: Region, lines: Sequence[Line], options: Options, target: Any
+        self, region: Region, lines: Sequence[Line], options: Options, target: Target
     ) -> None:
         self._region, self._lines, self._options, self._target = region, lines, options, target
+        self._difference = functools.partial(_difference, platform=target.device.platform)
 
     def check(
         self, executable: Any, ok: jax.Array, inputs: Sequence[jax.Array]
@@ -43,7 +41,7 @@ class Verifier:
             if found is None:  # a guard has tripped, so the kernels will run it anyway
                 return None
             tensors = [self._target.to_tensor(array) for array in inputs]
-            values = self._sources(tensors)
+            values = evaluation.sources(region, tensors)
             for node, line in zip(region.nodes, self._lines, strict=True):
                 try:
                     values += _on_kernel(node.op, [values[n] for n in node.operands])
@@ -51,8 +49,8 @@ class Verifier:
                     return VerificationError(
                         f"{node.op.name}, run by {line}, fails in eager but not on XLA: {error}"
                     )
-            wanted = [self._value(values, n) for n in (*region.outputs, *region.written)]
-            if not any(map(difference, found, wanted)):
+            wanted = evaluation.results(region, values)
+            if not any(map(self._difference, found, wanted)):
                 return None
             return self._blame(self._on_xla(self._showing_all, ok, inputs) or [], tensors)
 
@@ -71,21 +69,23 @@ class Verifier:
 
     def _blame(self, found: list[tf.Tensor], inputs: list[tf.Tensor]) -> Exception | None:
         """Gives each kernel the operands that XLA had, so that only the guilty op differs."""
-        region, values = self._region, self._sources(inputs)
+        region, values = self._region, evaluation.sources(self._region, inputs)
         first = len(values)
         values += found
         last_write: dict[int, tuple[Node, Line]] = {}
         for (node, results), line in zip(region.numbered(), self._lines, strict=True):
             wanted = _on_kernel(node.op, [values[n] for n in node.operands])
             for number, want in zip(results, wanted, strict=True):
-                if size := difference(values[number], want):
+                if size := self._difference(values[number], want):
                     # A read that differs only shows what the op that wrote it has done.
                     culprit = next((last_write[n] for n in node.operands if n in last_write), None)
                     return _error(*(culprit or (node, line)), size)
             last_write.update(dict.fromkeys(region.written_by(node), (node, line)))
         finals = values[first + len(found) - len(region.written) :]
         for number, final in zip(region.written, finals, strict=True):
-            if size := difference(final, self._value(values, number)):
+            if size := self._difference(
+                final, evaluation.value_of_variable(region, values, number)
+            ):
                 return _error(*last_write[number], size)
         logging.log_first_n(
             logging.WARNING,
@@ -95,16 +95,6 @@ class Verifier:
             self._lines[0],
         )
         return None
-
-    def _sources(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        pairs = zip(inputs, self._region.inputs, strict=True)
-        given = [variables.scratch_variable(x) if type_.is_variable else x for x, type_ in pairs]
-        return given + [constant.tensor for constant in self._region.constants]
-
-    def _value(self, values: Sequence[tf.Tensor], number: int) -> tf.Tensor:
-        if values[number].dtype != tf.resource:
-            return values[number]
-        return variables.read(values[number], self._region.inputs[number].dtype)
 
 
 def _on_kernel(op: Op, operands: Sequence[tf.Tensor]) -> list[tf.Tensor]:
@@ -124,7 +114,7 @@ def _error(node: Node, line: Line, size: str) -> VerificationError:
     )
 
 
-def difference(found: tf.Tensor, wanted: tf.Tensor) -> str | None:
+def _difference(found: tf.Tensor, wanted: tf.Tensor, platform: str) -> str | None:
     """How large the difference is, if it is more than rounding."""
     exact = wanted.dtype.is_integer or wanted.dtype.is_bool
     got, want = np.ravel(found._numpy()), np.ravel(wanted._numpy())
@@ -132,9 +122,7 @@ def difference(found: tf.Tensor, wanted: tf.Tensor) -> str | None:
     with np.errstate(all="ignore"):
         gaps = np.abs(got.astype(wide) - want.astype(wide))
         scale = np.abs(want.astype(wide))
-    allowed = _TOLERANCES.get(wanted.dtype.name, _TOLERANCE) * scale[np.isfinite(scale)].max(
-        initial=0
-    )
+    allowed = tolerance(wanted.dtype.name, platform) * scale[np.isfinite(scale)].max(initial=0)
     same = (
         (got == want)
         if exact

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from eager_hooks import schemas
 from eager_hooks.schemas import parse_attr, parse_attr_proto
 from eager_hooks.tf_private import op_def_library
 
@@ -12,7 +13,7 @@ AttrDef = Any
 
 
 def element_of(attr: AttrDef) -> str:
-    return attr.type.removeprefix("list(").removesuffix(")")
+    return schemas.element_of(attr.type)
 
 
 def _each(attr: AttrDef, convert: Any, value: Any, collect: type = list) -> Any:

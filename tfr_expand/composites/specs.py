@@ -11,11 +11,10 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf import text_encoding, text_format
 
-from eager_hooks.schemas import schema
+from eager_hooks.schemas import PROTO_FIELDS, schema
 from eager_hooks.tf_private import OpDef
 from tfr_expand.composites import attributes
 
-_FIELDS = {"bool": "b", "float": "f", "int": "i", "string": "s"}
 _KINDS = ("bool", "float", "func", "int", "shape", "string", "tensor", "type")
 
 _DTYPES: dict[str, tf.DType] = {
@@ -109,7 +108,8 @@ def _attr(attr: Any, spec: str) -> Any:
             raise _Expected("no default, as a function has no name outside a graph")
         if bool(match["list"]) != default.startswith("["):
             raise _Expected(wanted)
-        text = "" if re.fullmatch(r"\[\s*\]", default) else f"{_FIELDS.get(kind, kind)}: {default}"
+        is_empty = re.fullmatch(r"\[\s*\]", default)
+        text = "" if is_empty else f"{PROTO_FIELDS.get(kind, kind)}: {default}"
         _read(f"list {{ {text} }}" if match["list"] else text, attr.default_value, wanted)
         try:
             _default_of(attr)
@@ -177,7 +177,7 @@ def attr_spec(attr: Any) -> str:
     if attr.has_minimum:
         spec += f" >= {attr.minimum}"
     if attr.HasField("default_value"):
-        field = _FIELDS.get(element, element)
+        field = PROTO_FIELDS.get(element, element)
         if element == attr.type:
             return f"{spec} = {_text(field, getattr(attr.default_value, field))}"
         items = (_text(field, item) for item in getattr(attr.default_value.list, field))

@@ -35,7 +35,7 @@ def install() -> None:
     for name, module in list(sys.modules.items()):
         if re.fullmatch(r"tensorflow\.python\.ops\.gen_\w+_ops?", name):
             _allow_positions(vars(module))
-    find("tensorflow.python.ops.gen_array_ops").Const = _const
+    tf_private.gen_array_ops.Const = _const
     wrap(tf_private.op_def_library, "_apply_op_helper", _add_node)
 
 

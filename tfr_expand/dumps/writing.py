@@ -19,7 +19,7 @@ import tensorflow as tf
 from absl import logging
 from jax.extend.mlir.dialects import stablehlo
 
-from eager_hooks import kernels, tf_private, variables
+from eager_hooks import evaluation, kernels, tf_private
 from eager_hooks.region import Region
 from eager_hooks.signatures import Form
 from eager_hooks.sites import Line
@@ -169,17 +169,12 @@ class Dump:
 
 def _on_kernels(region: Region, inputs: list[np.ndarray]) -> list[np.ndarray]:
     """What eager gives, in the order of the program's results."""
-    values = [
-        variables.scratch_variable(tensor) if type_.is_variable else tensor
-        for tensor, type_ in zip(map(kernels.constant, inputs), region.inputs, strict=True)
-    ]
-    values += [constant.tensor for constant in region.constants]
+    values = evaluation.sources(region, map(kernels.constant, inputs))
     for op, operands in region.nodes:
         form = Form(op.name, op.attrs, support_for(op.name, op.attrs))
         try:
             values += form.run([values[number] for number in operands])
         except tf_private.KernelError:
             return [np.array(False)]
-    results = [values[number] for number in region.outputs]
-    results += [variables.read(values[n], region.inputs[n].dtype) for n in region.written]
+    results = evaluation.results(region, values)
     return [np.array(True), *(np.asarray(result._numpy()) for result in results)]

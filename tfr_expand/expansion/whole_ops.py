@@ -24,6 +24,7 @@ from eager_hooks.catching import catch
 from eager_hooks.errors import HostOpError
 from eager_hooks.recorder import Recorder
 from eager_hooks.region import Attrs, Function, Literal, Op, TensorType
+from eager_hooks.signatures import Kinds
 from tfr_expand.composites import backward, gradients, registry, specs
 from tfr_expand.composites.definitions import Call, aside, running
 from tfr_expand.composites.gradients import Pullback
@@ -34,8 +35,6 @@ from tfr_expand.lowering.ops import lower_region
 from tfr_expand.lowering.programs import jax_settings
 from tfr_expand.lowering.structured.composites import lower_composite
 from tfr_expand.lowering.values import abstract
-
-Kinds = tuple[TensorType | Literal, ...]
 
 # Tracing costs far more than one run of a body. Past this many sets of shapes, an op is traced
 # only for those that come up again.

@@ -1,26 +1,13 @@
-"""Gathers a report from the ledger and the programs, and says what to do about what it finds."""
+"""The head of the report: what costs time, and what to do about it."""
 
-import collections
-import itertools
-import math
-import operator
-import weakref
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
 
-from eager_hooks import host
-from eager_hooks.atomic import lock
-from eager_hooks.catching import AS_CONSTANT
+from eager_hooks import reasons
 from eager_hooks.ledger import Cut, ledger
-from tfr_expand.compilation.programs import Program, State, programs
-from tfr_expand.reporting.recompiles import change_between
+from tfr_expand.compilation.programs import Program, State
 from tfr_expand.reporting.reports import (
-    CutRow,
     Finding,
-    HostOpRow,
     RecompileRow,
-    RegionRow,
-    Report,
 )
 
 # Rough costs, which only put the findings in order.
@@ -29,28 +16,28 @@ _CUT_SECONDS, _HOST_OP_SECONDS, _COLD_OP_SECONDS = 150e-6, 30e-6, 30e-6
 _OFTEN = 4
 
 _CUT_ADVICE = {
-    "read": (
+    reasons.READ: (
         "A tensor's value is read here (.numpy(), float(), if, print), which cuts the region",
         "Move the read out of the inner loop: keep the tensors, and read them once a step or less.",
     ),
-    AS_CONSTANT: (
+    reasons.AS_CONSTANT: (
         "A computed tensor is used as a size, an axis or a slice's bound, which cuts the region",
         "Use a Python number or tf.shape, or index with tf.gather or tf.slice of a fixed size.",
     ),
-    "immediate error": (
+    reasons.IMMEDIATE_ERROR: (
         "An op's check is waited for here, which cuts the region",
         'Use errors="deferred", and do not rely on catching this op\'s errors in a loop.',
     ),
-    "variable used by another thread": (
+    reasons.THREADS_VARIABLE: (
         "Threads take turns at a variable here, which cuts their regions",
         "Give each thread its own variables, or exchange values less often.",
     ),
 }
 _SHAPE_REMEDY = "Pad the inputs to one shape, or to a few bucket sizes, and mask the padding."
 _HOST_REMEDIES = {
-    host.SKIPPED: "Take its prefix out of the option skip, or TFR_EXPAND_SKIP.",
-    host.STATEFUL: "Run it before or after the step's arithmetic, or less often.",
-    host.FUNCTION: "Call its plain Python instead of the tf.function, or keep it as it is.",
+    reasons.SKIPPED: "Take its prefix out of the option skip, or TFR_EXPAND_SKIP.",
+    reasons.STATEFUL: "Run it before or after the step's arithmetic, or less often.",
+    reasons.FUNCTION: "Call its plain Python instead of the tf.function, or keep it as it is.",
 }
 _HOST_REMEDY = (
     "Use ops of fixed shape that `tfr-expand ops` lists (a mask with tf.where(c, x, y) in place of "
@@ -58,80 +45,18 @@ _HOST_REMEDY = (
 )
 
 
-class _Use(NamedTuple):
-    xla_runs: int = 0
-    kernel_runs: int = 0
-    compile_seconds: float = 0.0
-
-
-_use_at_reset: weakref.WeakKeyDictionary[Program, _Use] = weakref.WeakKeyDictionary()
-
-
-def reset() -> None:
-    with lock:
-        for program in programs.values():
-            _use_at_reset[program] = _use_ever(program)
-
-
-def gather() -> Report:
-    with lock:
-        counters = ledger.since_reset()
-        used = [program for program in programs.values() if any(_use(program))]
-        recompiles = sorted(_recompiles(), key=lambda row: -row.compile_seconds)
-        found = [
-            *_from_cuts(),
-            *_from_host_ops(),
-            *_from_new_shapes(),
-            *_from_recompiles(recompiles),
-            *_from_programs(used),
-        ]
-        ran = counters["ops_on_xla"] + counters["ops_on_tf"]
-        return Report(
-            counters=counters,
-            xla_share=counters["ops_on_xla"] / max(ran, 1),
-            findings=sorted(found, key=lambda finding: -finding.seconds),
-            regions=sorted(map(_row, used), key=lambda r: -r.ops * (r.xla_runs + r.kernel_runs)),
-            cuts=[CutRow(str(cut.line), cut.reason, n) for cut, n in ledger.cuts.most_common()],
-            recompiles=recompiles,
-            host_ops=[
-                HostOpRow(str(op.line), op.name, op.reason, count)
-                for op, count in ledger.host_ops.most_common()
-            ],
-        )
-
-
-def _use_ever(program: Program) -> _Use:
-    return _Use(program.xla_runs, program.kernel_runs, program.compile_seconds)
-
-
-def _use(program: Program) -> _Use:
-    """Since the last reset."""
-    return _Use(*map(operator.sub, _use_ever(program), _use_at_reset.get(program, _Use())))
-
-
-def _row(program: Program) -> RegionRow:
-    region, gain = program.region, program.kernel_seconds / program.xla_seconds
-    types = [*region.inputs, *(type_ for node in region.nodes for type_ in node.op.results)]
-    return RegionRow(
-        str(program.lines[0]),
-        len(region.nodes),
-        program.state.value,
-        *_use(program),
-        sum(type_.bytes for type_ in types if type_),
-        gain if gain and math.isfinite(gain) else None,
-    )
-
-
-def _recompiles() -> Iterator[RecompileRow]:
-    families = collections.defaultdict(list)
-    for program in programs.values():
-        if program.compile_seconds:
-            families[program.family].append(program)
-    for members in families.values():
-        for old, new in itertools.pairwise(members):
-            if _use(new).compile_seconds:
-                line, change = change_between(old, new)
-                yield RecompileRow(str(line), change, new.compile_seconds)
+def findings(
+    recompiles: Sequence[RecompileRow], kernel_runs: Mapping[Program, int]
+) -> list[Finding]:
+    """The most costly first."""
+    found = [
+        *_from_cuts(),
+        *_from_host_ops(),
+        *_from_new_shapes(),
+        *_from_recompiles(recompiles),
+        *_from_programs(kernel_runs),
+    ]
+    return sorted(found, key=lambda finding: -finding.seconds)
 
 
 def _from_cuts() -> Iterator[Finding]:
@@ -144,8 +69,13 @@ def _from_cuts() -> Iterator[Finding]:
 
 def _from_host_ops() -> Iterator[Finding]:
     for op, count in ledger.host_ops.items():
-        cuts = ledger.cuts[Cut(f"host op {op.name}", op.line)]
-        harmless = op.reason in (host.CONSTANT, host.FUNCTION, host.SKIPPED, host.STATEFUL)
+        cuts = ledger.cuts[Cut(reasons.host_op(op.name), op.line)]
+        harmless = op.reason in (
+            reasons.CONSTANT,
+            reasons.FUNCTION,
+            reasons.SKIPPED,
+            reasons.STATEFUL,
+        )
         if count >= _OFTEN and (cuts >= _OFTEN or not harmless):
             problem = f"{op.name} is left to TensorFlow ({count:,} times): {op.reason}."
             problem += " It cuts the region." if cuts else ""
@@ -175,9 +105,8 @@ def _from_recompiles(rows: Sequence[RecompileRow]) -> Iterator[Finding]:
             yield Finding(line, problem, _SHAPE_REMEDY, len(here), seconds)
 
 
-def _from_programs(used: Sequence[Program]) -> Iterator[Finding]:
-    for program in used:
-        runs = _use(program).kernel_runs
+def _from_programs(kernel_runs: Mapping[Program, int]) -> Iterator[Finding]:
+    for program, runs in kernel_runs.items():
         seconds = runs * len(program.region.nodes) * _COLD_OP_SECONDS
         if program.state is State.FAILED and not program.refused:
             problem = f"The region runs on TensorFlow's kernels: {program.failure}"

@@ -1,0 +1,34 @@
+"""Why a region is cut, and why an op is a host op, in the words of the report."""
+
+# A region ends of its own accord. `boundaries` has the rules.
+STEP = "step boundary"
+LIMIT = "size limit"
+DIVERGENCE = "change of path"
+
+# A value is needed.
+READ = "read"
+AS_CONSTANT = "size, axis or bound"
+IMMEDIATE_ERROR = "immediate error"
+THREADS_TENSOR = "tensor used by another thread"
+THREADS_VARIABLE = "variable used by another thread"
+ESCAPE = "variable shared with TensorFlow"
+LAYOUT = "variable laid out"
+
+# All that is pending must run.
+SYNC = "sync"
+END_OF_BLOCK = "end of the block"
+END_OF_THREAD = "end of the thread"
+FORK = "fork"
+
+
+def host_op(name: str) -> str:
+    """The reason for the cut before a host op."""
+    return f"host op {name}"
+
+
+# Every op of some name is a host op. `HostOpError` has the reasons that hold for one call only.
+SKIPPED = "skipped by a prefix"
+FUNCTION = "a function call"
+CONSTANT = "it builds a constant"
+STATEFUL = "it has state or effects"
+UNCOVERED = "it has no lowering"

@@ -10,17 +10,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import tensorflow as tf
 
-from eager_hooks import folding, kernels
+from eager_hooks import kernels
 from eager_hooks.region import Literal, Node, Op, Region, TensorType, literal
 from eager_hooks.schemas import schema
 from tfr_expand.composites.definitions import CycleError
 from tfr_expand.composites.registry import Body, decompositions
 from tfr_expand.expansion.bodies import trace_body
 from tfr_expand.expansion.tiers import Tier, input_annotations, is_static, tiers_of
-from tfr_expand.lowering import checks, guards, primitives, structured, tf2xla
-from tfr_expand.lowering.values import Value, Variable, type_of_value
+from tfr_expand.lowering import checks, constant_ops, guards, primitives, structured, tf2xla
+from tfr_expand.lowering.markers import marked
+from tfr_expand.lowering.values import Value, Variable, array_of, as_inputs, type_of_value
 
 Observer = Callable[[Node, list[Value], list[Value]], None]
 Scope = Callable[[Node], contextlib.AbstractContextManager[Any]]
@@ -28,10 +28,6 @@ Scope = Callable[[Node], contextlib.AbstractContextManager[Any]]
 _expanding: contextvars.ContextVar[tuple[Op, ...]] = contextvars.ContextVar("ops", default=())
 # Each level takes dozens of JAX's frames, and a cycle must be named before Python's stack runs out.
 _MAX_NESTING = 16
-# A mask or a fill larger than this is cheaper to compute than to hold in the executable.
-_MAX_FOLDED_SIZE = 1024
-# Gradients work out exponents and factors with these, and some rules do better with a constant.
-_SCALAR_ARITHMETIC = frozenset({"Add", "AddV2", "Cast", "Mul", "Neg", "RealDiv", "Sub"})
 
 
 class LoweringError(NotImplementedError):
@@ -60,7 +56,7 @@ def lower_region(
             if rule := structured.rule_of(node.op):
                 results = _lower_structured(rule, node.op, operands)
             else:
-                results = _fold(node.op, operands) or lower_op(node.op, operands)[1]
+                results = constant_ops.fold(node.op, operands) or lower_op(node.op, operands)[1]
                 _check_guard(node.op, operands, results)
         if observe:
             observe(node, operands, results)
@@ -109,8 +105,7 @@ def _lower_structured(rule: structured.Rule, op: Op, operands: list[Value]) -> l
 def _check_guard(op: Op, operands: list[Value], results: list[Value]) -> None:
     guard = guards.guard_of(op)
     if guard and guard is not guards.WITHIN and checks.are_wanted():
-        values = [x.value if isinstance(x, Variable) else x for x in operands]
-        checks.require(guard.holds(op, values, results))
+        checks.require(guard.holds(op, list(map(array_of, operands)), results))
 
 
 def _check_results(op: Op, tier: Tier, results: list[Value]) -> None:
@@ -119,33 +114,6 @@ def _check_results(op: Op, tier: Tier, results: list[Value]) -> None:
         expected not in (None, found) for expected, found in zip(op.results, types, strict=True)
     ):
         raise LoweringError(op, f"{tier.value}: expected {list(op.results)}, received {types}")
-
-
-def _fold(op: Op, operands: list[Value]) -> list[Value]:
-    """The results of arithmetic on constants, by the op's kernel, or nothing for any other op."""
-    if op.name in folding.SHAPE_OPS:
-        shapes = [type_of_value(operand).shape for operand in operands]
-        return list(folding.shape_results(op.name, dict(op.attrs), shapes))
-    if _is_shape_arithmetic(op, operands) or _is_scalar_arithmetic(op, operands):
-        results = kernels.run(op, [kernels.constant(operand) for operand in operands])
-        values = [np.asarray(result._numpy()) for result in results]
-        limit = max([_MAX_FOLDED_SIZE, *(type_of_value(x).size for x in operands)])
-        return list(values) if all(value.size <= limit for value in values) else []
-    return []
-
-
-def _is_shape_arithmetic(op: Op, operands: list[Value]) -> bool:
-    """Only in a graph: the trace has folded its own."""
-    if None not in op.results or schema(op.name).op_def.is_stateful:
-        return False
-    return all(isinstance(x, np.ndarray) and x.dtype.kind in "ib" for x in operands)
-
-
-def _is_scalar_arithmetic(op: Op, operands: list[Value]) -> bool:
-    return op.name in _SCALAR_ARITHMETIC and all(
-        isinstance(x, np.ndarray) and not x.shape and tf.as_dtype(x.dtype).is_floating
-        for x in operands
-    )
 
 
 def _lower_composite(op: Op, operands: Sequence[Value]) -> list[Value]:
@@ -163,7 +131,7 @@ def _lower_composite(op: Op, operands: Sequence[Value]) -> list[Value]:
         if _is_transparent(region):
             with checks.gathering(None):
                 return lower_region(region, inputs)
-        results = call(*(x.value if isinstance(x, Variable) else x for x in inputs))
+        results = call(*map(array_of, inputs))
     finally:
         _expanding.reset(token)
     count = len(region.outputs)
@@ -196,24 +164,15 @@ def _composite(
     """The body's region, and a function from its inputs to its outputs and written values."""
     region = trace_body(body, op, kinds)
 
-    def decomposition(*arrays: jax.Array, **attributes: Any) -> list[jax.Array]:
-        pairs = zip(arrays, region.inputs, strict=True)
-        inputs: list[Any] = [Variable(x) if type_.is_variable else x for x, type_ in pairs]
+    def decomposition(*arrays: jax.Array) -> list[jax.Array]:
+        inputs = as_inputs(region, arrays)
         with checks.gathering(None):  # the guard of its op speaks for a standard body
             outputs = [*lower_region(region, inputs), *(inputs[n].value for n in region.written)]
         return [jnp.asarray(output) for output in outputs]
 
-    composite = jax.lax.composite(decomposition, name=f"tfr.{op.name}")
     attrs = dict(op.attrs)
-    shown = {name: _attribute(attrs[name]) for name in schema(op.name).explicit}
-    return region, jax.jit(functools.partial(composite, **shown), inline=True)
-
-
-def _attribute(value: Any) -> Any:
-    """An attribute as `stablehlo.composite` can show it."""
-    if isinstance(value, tf.DType):
-        return value.name
-    return value if isinstance(value, bool | int | float | str) else repr(value)
+    shown = {name: attrs[name] for name in schema(op.name).explicit}
+    return region, jax.jit(marked(decomposition, op.name, shown), inline=True)
 
 
 def _lower_primitive(op: Op, operands: Sequence[Value]) -> list[Value]:

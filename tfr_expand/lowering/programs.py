@@ -13,7 +13,7 @@ from tfr_expand.expansion.tiers import load_rules
 from tfr_expand.lowering import barriers, checks
 from tfr_expand.lowering.guards import guard_of
 from tfr_expand.lowering.ops import Scope, lower_region
-from tfr_expand.lowering.values import Variable, abstract
+from tfr_expand.lowering.values import abstract, as_inputs
 
 #: XLA must not change a result beyond rounding. Its algebraic simplifier turns `log(exp(x))` into
 #: `x` and `x / c` into `x * (1 / c)`, and excess precision skips the rounding of half floats.
@@ -44,7 +44,7 @@ def jax_settings() -> Iterator[None]:
         yield
 
 
-def prune(region: Region) -> Region:
+def _prune(region: Region) -> Region:
     """The region without the nodes that no output, variable or guard depends on."""
     load_rules()
     return region.pruned(region.outputs, lambda node: region.written_by(node) or guard_of(node.op))
@@ -61,12 +61,11 @@ def trace_program(
     `ok` says that no guard has tripped, here or in an earlier region. Once it is false the
     variables keep their old values, which is what makes it safe to donate them.
     """
-    region = prune(region)
+    region = _prune(region)
     written, stored = region.written, barriers.results_to_store(region)
 
     def program(ok: jax.Array, *arrays: jax.Array) -> tuple[jax.Array, ...]:
-        pairs = zip(arrays, region.inputs, strict=True)
-        inputs: list[Any] = [Variable(x) if type_.is_variable else x for x, type_ in pairs]
+        inputs = as_inputs(region, arrays)
         with checks.gathering(guards := checks.Checks(ok)):
             results = lower_region(region, inputs, lambda *_: after_each_op(), scope, stored)
         ok, outputs = guards.ok, map(jnp.asarray, results)

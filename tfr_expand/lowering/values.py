@@ -1,13 +1,14 @@
 """What a number of a region stands for while it is lowered: an array, a constant or a variable."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import tensorflow as tf
 
-from eager_hooks.region import TensorType, tensor_type
+from eager_hooks.region import Region, TensorType, tensor_type
 
 #: From a variable's value and `ok` to that value with one update taken back, unless `ok`.
 Undo = Callable[[jax.Array, jax.Array], jax.Array]
@@ -44,8 +45,18 @@ class Variable:
 Value = jax.Array | np.ndarray | Variable
 
 
+def as_inputs(region: Region, arrays: Sequence[jax.Array]) -> list[Any]:
+    """The arrays, each in a `Variable` where the region takes one."""
+    pairs = zip(arrays, region.inputs, strict=True)
+    return [Variable(x) if type_.is_variable else x for x, type_ in pairs]
+
+
+def array_of(value: Value) -> jax.Array | np.ndarray:
+    return value.value if isinstance(value, Variable) else value
+
+
 def type_of_value(value: Value) -> TensorType:
-    array = value.value if isinstance(value, Variable) else value
+    array = array_of(value)
     dtype = tf.as_dtype(array.dtype).as_datatype_enum
     return tensor_type(dtype, tuple(array.shape), isinstance(value, Variable))
 

@@ -12,7 +12,7 @@ from eager_hooks import slices
 from eager_hooks.region import Shape
 from tfr_expand.lowering.primitives import Rule, primitive
 from tfr_expand.lowering.primitives.scatters import restoring
-from tfr_expand.lowering.values import Undo, Variable
+from tfr_expand.lowering.values import Undo, Variable, array_of
 
 Bounds = Array | np.ndarray
 
@@ -105,7 +105,9 @@ def _pad(values: Array, config: Sequence) -> Array:
     return lax.pad(values, np.zeros((), values.dtype), config) if np.any(config) else values
 
 
-def _lowest(begin: Bounds, entry: int, length: int, span: int, backwards: bool) -> int | Array:
+def _lowest_index(
+    begin: Bounds, entry: int, length: int, span: int, backwards: bool
+) -> int | Array:
     """The lowest of `span` indices that start at `begin[entry]`, wrapped and clamped."""
     back = span - 1 if backwards else 0
     if isinstance(begin, np.ndarray):
@@ -132,7 +134,7 @@ def _strided_window(
         if axis.entry is None or span == length or (axis.open_begin and not axis.shrinks):
             corner.append(0 if stride > 0 else length - span)
         else:
-            corner.append(_lowest(begin, axis.entry, length, span, stride < 0))
+            corner.append(_lowest_index(begin, axis.entry, length, span, stride < 0))
         steps.append(stride if extent > 1 else 1)
         if not axis.shrinks:
             result.append(extent)
@@ -163,7 +165,7 @@ def _strided(name: str, apply: Rule) -> None:
             "new_axis_mask": new_axis_mask,
             "shrink_axis_mask": shrink_axis_mask,
         }
-        sliced = target.value if isinstance(target, Variable) else target
+        sliced = array_of(target)
         if extents is None:
             extents = _extents(name, masks, [sliced, begin, end, strides])
         window = _strided_window(slices.sliced_shape(name, sliced), begin, strides, extents, masks)

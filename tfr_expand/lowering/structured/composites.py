@@ -4,12 +4,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import tensorflow as tf
 
 from eager_hooks.region import Function
 from tfr_expand.expansion.graphs import is_loop
 from tfr_expand.lowering import checks
 from tfr_expand.lowering.guards import guard_of
+from tfr_expand.lowering.markers import marked
 from tfr_expand.lowering.structured import Lower
 
 
@@ -19,23 +19,14 @@ def lower_composite(
     """`ok` goes through the body if it has guards to clear it, or loops that must stop at it."""
     is_checked = any(guard_of(op) or is_loop(op) for op in body.region.ops())
 
-    def decomposition(*arrays: jax.Array, **shown: Any) -> list[jax.Array]:
+    def decomposition(*arrays: jax.Array) -> list[jax.Array]:
         inner = checks.Checks(arrays[-1]) if is_checked else None
         with checks.gathering(inner):
             outputs = lower(body.region, arrays[: len(operands)])
         return [*map(jnp.asarray, outputs), *([inner.ok] if inner else [])]
 
-    composite = jax.lax.composite(decomposition, name=f"tfr.{traced.call.name}")
     arrays = [*map(jnp.asarray, operands), *([checks.so_far()] if is_checked else [])]
-    results = composite(*arrays, **{name: _shown(value) for name, value in traced.shown.items()})
+    results = marked(decomposition, traced.call.name, traced.shown)(*arrays)
     if is_checked:
         checks.require(results.pop())
     return results
-
-
-def _shown(value: Any) -> Any:
-    if isinstance(value, tf.DType):
-        return value.name
-    if callable(value):  # its `repr` holds an address, which would change the key on disk
-        return getattr(value, "__name__", "function")
-    return value if isinstance(value, bool | int | float | str) else repr(value)

@@ -164,7 +164,8 @@ def _count_turns(
             if not isinstance(condition, np.ndarray):
                 return
             if not condition:
-                return found.append(turns)
+                found.append(turns)
+                return
             for number, value in zip(counters, lower(step, values), strict=True):
                 values[number] = value
 

@@ -136,7 +136,7 @@ def scatter(
     lower: Lower, tensors: TensorList, items: Any, indices: Any, *, element_dtype: tf.DType
 ) -> list[TensorList]:
     places = _constant(indices, "list of indices")
-    if not places or len(set(places) & set(range(_length(tensors)))) != len(items) != 0:
+    if not places or len(set(places) & set(range(_length(tensors)))) != len(items):
         raise NotImplementedError("its indices repeat, or its list grows")
     return [_of(_to_write(tensors, items.shape[1:], element_dtype).at[indices].set(items))]
 

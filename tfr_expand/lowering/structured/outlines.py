@@ -26,11 +26,11 @@ def of_results(function: Callable[..., Any], *outlines: Any) -> Any:
 
 def of(value: Any) -> Any:
     return jax.tree.map(
-        lambda leaf: leaf if isinstance(leaf, np.ndarray) else computed(leaf), value
+        lambda leaf: leaf if isinstance(leaf, np.ndarray) else _computed(leaf), value
     )
 
 
-def computed(array: Any) -> jax.ShapeDtypeStruct:
+def _computed(array: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(array.shape, array.dtype)
 
 
@@ -45,14 +45,14 @@ def join(first: Any, second: Any) -> Any:
         if all(part is old for part, old in zip(parts, first, strict=True)):
             return first
         return first._make(parts) if hasattr(first, "_make") else tuple(parts)
-    if computed(first) != computed(second):
+    if _computed(first) != _computed(second):
         raise NotImplementedError(
             f"a shape is {first.shape} or {second.shape}, depending on the way that is taken"
         )
-    return first if _is_computed(first) or is_same_constant(first, second) else computed(first)
+    return first if _is_computed(first) or _is_same_constant(first, second) else _computed(first)
 
 
-def is_same_constant(first: Any, second: Any) -> bool:
+def _is_same_constant(first: Any, second: Any) -> bool:
     both = isinstance(first, np.ndarray) and isinstance(second, np.ndarray)
     return both and first.tobytes() == second.tobytes()
 

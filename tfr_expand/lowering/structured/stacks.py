@@ -46,10 +46,8 @@ def push(lower: Lower, stack: Any, item: Any, **attrs: Any) -> list[Stack]:
     rows = max(int(stack.room), 1)
     # Items may be containers, of which one is filled where another is not.
     outline = outlines.join(outlines.of(item), outlines.of(jax.tree.map(_row_type, stack.items)))
-    if (
-        rows * sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(outline))
-        > _MAX_BYTES
-    ):
+    item_bytes = sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(outline))
+    if rows * item_bytes > _MAX_BYTES:
         raise NotImplementedError("its list would be too large")
     stacked = jax.tree.map(lambda leaf: _repeated(leaf, rows), outline)
     pairs = zip(outlines.pack(stacked, stack.items), outlines.pack(outline, item), strict=True)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfr_expand.lowering.guards import guard
+from tfr_expand.lowering.guards._floats import is_finite
 
 
 def _on_integers(attrs: Mapping[str, Any]) -> bool:
@@ -31,7 +32,7 @@ def exponents_are_not_negative(x: Any, y: Any) -> Any:
 
 @guard("CheckNumerics", "CheckNumericsV2", checks="tensor")
 def values_are_finite(tensor: Any) -> Any:
-    return tensor.__array_namespace__().isfinite(tensor).all()
+    return is_finite(tensor)
 
 
 @guard("SparseSoftmaxCrossEntropyWithLogits", checks="labels")

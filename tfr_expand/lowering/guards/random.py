@@ -3,6 +3,7 @@
 from typing import Any
 
 from tfr_expand.lowering.guards import guard
+from tfr_expand.lowering.guards._floats import has_no_nan
 
 
 @guard("StatelessRandomUniformInt", "StatelessRandomUniformIntV2", checks="minval maxval")
@@ -13,4 +14,4 @@ def range_is_not_empty(shape: Any, minval: Any, maxval: Any) -> Any:
 @guard("StatelessTruncatedNormal", checks="seed")
 @guard("StatelessTruncatedNormalV2", checks="key counter")
 def draws_were_decided(results: Any) -> Any:
-    return (results[0] == results[0]).all()
+    return has_no_nan(results[0])

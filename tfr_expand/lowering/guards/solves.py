@@ -3,36 +3,32 @@
 The rules give NaN for such a matrix. The kernels raise, or give a result that only they can.
 """
 
-import math
 from typing import Any
 
 from tfr_expand.lowering.guards import guard
-
-
-def _has_no_nan(x: Any) -> Any:
-    return (x == x).all()
+from tfr_expand.lowering.guards._floats import has_no_nan, is_finite
 
 
 @guard("Cholesky", "Lu", "MatrixInverse", checks="input")
 def matrix_was_factored(results: Any) -> Any:
-    return _has_no_nan(results[0])
+    return has_no_nan(results[0])
 
 
 @guard("LogMatrixDeterminant", "MatrixDeterminant", checks="input")
 def determinant_is_more_than_rounding(results: Any) -> Any:
-    return _has_no_nan(results[-1])
+    return has_no_nan(results[-1])
 
 
 @guard("MatrixSolve", checks="matrix")
 def system_was_solved(results: Any) -> Any:
-    return _has_no_nan(results[0])
+    return has_no_nan(results[0])
 
 
 @guard("TridiagonalSolve", checks="diagonals")
 def bands_were_solved(results: Any) -> Any:
-    return (abs(results[0]) < math.inf).all()
+    return is_finite(results[0])
 
 
 @guard("MatrixSolveLs", checks="matrix l2_regularizer")
 def least_squares_were_solved(l2_regularizer: Any, results: Any) -> Any:
-    return _has_no_nan(results[0]) & (l2_regularizer >= 0)
+    return has_no_nan(results[0]) & (l2_regularizer >= 0)

@@ -6,6 +6,7 @@ import tensorflow as tf
 from jax import Array, lax
 
 from tfr_expand.lowering.primitives import primitive
+from tfr_expand.lowering.primitives._dtypes import is_float, widened
 
 # The only casts whose kernels heed `Truncate`, by source.
 _TRUNCATED = {
@@ -28,8 +29,8 @@ def cast(x: Array, *, DstT: tf.DType, Truncate: bool) -> Array:
         x = x.real
     if truncate:
         x = _truncate(x, jnp.finfo(dtype).nmant)
-    if DstT.is_integer and jnp.issubdtype(x.dtype, jnp.floating):
-        return _to_integer(x.astype(jnp.promote_types(x.dtype, np.float32)), dtype)
+    if DstT.is_integer and is_float(x):
+        return _to_integer(widened(x), dtype)
     if DstT in (tf.float16, tf.bfloat16):
         x = x.astype(np.float32)  # The kernels round twice.
     return x.astype(dtype)

@@ -12,7 +12,8 @@ from jax import Array, lax
 
 from eager_hooks.region import Shape
 from tfr_expand.lowering.primitives import primitive
-from tfr_expand.lowering.primitives.windows import Ints, Pads, pad, taps, window_pads
+from tfr_expand.lowering.primitives._dtypes import is_float, widened
+from tfr_expand.lowering.primitives._windows import Ints, Pads, pad, taps, window_pads
 
 _MAX_TAPS = 81
 
@@ -62,7 +63,7 @@ def _grouped(x: Array, filter: Array, sweep: Sweep) -> Array:
 
 def _shifted_images(x: Array, filter_shape: Shape, sweep: Sweep) -> Iterator[Array]:
     """What each tap of a depthwise filter meets, in float32 at least."""
-    padded = pad(x.astype(jnp.promote_types(x.dtype, np.float32)), sweep.pads(x, filter_shape), 0)
+    padded = pad(widened(x), sweep.pads(x, filter_shape), 0)
     if filter_shape[3] > 1:
         padded = jnp.repeat(padded, filter_shape[3], axis=3)
     return taps(padded, sweep.window(filter_shape), sweep.strides)
@@ -118,7 +119,7 @@ def _dense_filter_gradient(x: Array, gradient: Array, shape: Shape, sweep: Sweep
 def _transposed(linear: Callable[[Array], Array], shape: Sequence[int], gradient: Array) -> Array:
     if not gradient.size or 0 in shape:
         return jnp.zeros(shape, gradient.dtype)
-    if not jnp.issubdtype(gradient.dtype, jnp.floating):
+    if not is_float(gradient):
         raise NotImplementedError("JAX transposes only functions of floats")
     return jax.linear_transpose(linear, jax.ShapeDtypeStruct(shape, gradient.dtype))(gradient)[0]
 

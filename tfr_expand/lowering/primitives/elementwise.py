@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from tfr_expand.lowering.primitives import Rule, primitive
+from tfr_expand.lowering.primitives._dtypes import is_float
 
 #: The width of the kernels' vector instructions. Shorter tensors go through other code.
 VECTOR_BYTES = 32
@@ -85,7 +86,7 @@ def subtract(x: Array, y: Array | np.ndarray) -> Array:
 
 
 def _is_zero(x: Array | np.ndarray, *, negative: bool) -> bool:
-    if not isinstance(x, np.ndarray) or not jnp.issubdtype(x.dtype, jnp.floating):
+    if not isinstance(x, np.ndarray) or not is_float(x):
         return False
     return not x.any() and bool((np.signbit(x) == negative).all())
 
@@ -115,7 +116,7 @@ def _second_wins_ties(x: Array, y: Array | np.ndarray) -> bool:
 def _extremum(beats: Callable[[Array, Array], Array], x: Array, y: Array | np.ndarray) -> Array:
     """NaN wins. `lax.max` agrees on that, but always puts -0.0 below 0.0."""
     constant = isinstance(y, np.ndarray)
-    may_be_nan = np.isnan(y).any() if constant else jnp.issubdtype(y.dtype, jnp.floating)
+    may_be_nan = np.isnan(y).any() if constant else is_float(y)
     x, y = broadcast(x, y)
     return lax.select(beats(y, x) | lax.ne(y, y) if may_be_nan else beats(y, x), y, x)
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from jax import Array, lax
 
 from tfr_expand.lowering.primitives import _top_k, primitive
+from tfr_expand.lowering.primitives._dtypes import is_float, lowest
 
 # From this length on, two vectorised passes over a row beat the single loop of `lax.argmax`.
 _LONG_ROW = 128
@@ -15,9 +16,9 @@ _LONG_ROW = 128
 
 @primitive("ArgMax")
 def argmax(x: Array, dimension: np.ndarray, *, output_type: tf.DType) -> Array:
-    if jnp.issubdtype(x.dtype, jnp.floating):
+    if is_float(x):
         # The kernel starts from the least finite value, which neither NaN nor -inf beats.
-        least = jnp.finfo(x.dtype).min
+        least = lowest(x)
         x = jnp.where(x > least, x, least)
     axis, dtype = dimension.item() % x.ndim, output_type.as_numpy_dtype
     if not _LONG_ROW <= x.shape[axis] <= np.iinfo(np.int32).max:
@@ -31,7 +32,7 @@ def argmax(x: Array, dimension: np.ndarray, *, output_type: tf.DType) -> Array:
 def top_k(x: Array, k: np.ndarray, *, sorted: bool, index_type: tf.DType) -> tuple[Array, Array]:
     if not sorted and k > 1:
         raise NotImplementedError("its unsorted results come in the order of the kernel's heap")
-    if jnp.issubdtype(x.dtype, jnp.floating):
+    if is_float(x):
         # XLA ranks -0.0 below 0.0, where the kernel sees a tie.
         _, indices = _top_k.top_k(jnp.where(x == 0, 0, x), int(k))
         values = jnp.take_along_axis(x, indices, -1, mode="promise_in_bounds")

@@ -11,21 +11,14 @@ import numpy as np
 from jax import Array, lax
 
 from tfr_expand.lowering.primitives import primitive
-from tfr_expand.lowering.primitives.windows import Ints, Pads, pad, taps, window_pads
+from tfr_expand.lowering.primitives._dtypes import is_float, lowest
+from tfr_expand.lowering.primitives._windows import Ints, Pads, pad, taps, window_pads
 
 #: An image of values, and the places that they have in the flattened input.
 Candidates = tuple[Array, Array]
 
 _MAX_TAPS = 16
 _NOWHERE = np.iinfo(np.int32).max  # The place of padding.
-
-
-def _is_float(x: Array) -> bool:
-    return jnp.issubdtype(x.dtype, jnp.floating)
-
-
-def _lowest(x: Array) -> np.ndarray:
-    return np.array(jnp.finfo(x.dtype).min if _is_float(x) else jnp.iinfo(x.dtype).min, x.dtype)
 
 
 def _places(x: Array) -> Array:
@@ -41,17 +34,15 @@ def max_pool(
     """The kernel starts from the least finite value, which neither NaN nor -inf beats."""
     if ksize[3] > 1:
         raise NotImplementedError("it pools across channels")
-    pads, lowest = window_pads(x.shape, ksize, strides, padding, explicit_paddings), _lowest(x)
+    pads, least = window_pads(x.shape, ksize, strides, padding, explicit_paddings), lowest(x)
     if math.prod(ksize) <= _MAX_TAPS:
-        images = list(taps(pad(x, pads, lowest.item()), ksize, strides))
-        best = lax.full_like(images[0], lowest)
+        images = list(taps(pad(x, pads, least.item()), ksize, strides))
+        best = lax.full_like(images[0], least)
         for image in images:
             best = lax.select(lax.lt(best, image), image, best)
         return best
-    best = lax.reduce_window(
-        jnp.where(x > lowest, x, lowest), lowest, lax.max, ksize, strides, pads
-    )
-    if not _is_float(x):
+    best = lax.reduce_window(jnp.where(x > least, x, least), least, lax.max, ksize, strides, pads)
+    if not is_float(x):
         return best
     # Where zeros tie, the first gives its sign.
     zeros = jnp.where(x == 0, 2 * _places(x) + jnp.signbit(x), _NOWHERE)
@@ -105,7 +96,7 @@ def _tiled_gradient(x: Array, gradient: Array, ksize: Ints) -> Array:
 def _winners(x: Array, ksize: Ints, strides: Ints, pads: Pads) -> Array:
     """The place of each window's winner. NaN wins only where it comes first."""
     places = _places(x)
-    least = np.array(-np.inf, x.dtype) if _is_float(x) else _lowest(x)
+    least = np.array(-np.inf, x.dtype) if is_float(x) else lowest(x)
     if math.prod(ksize) <= _MAX_TAPS:
         values = taps(pad(x, pads, least.item()), ksize, strides)
         candidates = zip(values, taps(pad(places, pads, _NOWHERE), ksize, strides), strict=True)

@@ -7,11 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from tfr_expand.lowering.primitives import Rule, primitive
-
-
-def _widened(x: Array) -> Array:
-    is_half = jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize < 4
-    return x.astype(np.float32) if is_half else x
+from tfr_expand.lowering.primitives._dtypes import widened
 
 
 def _reduction(reduce: Callable[[Array, list[int]], Array]) -> Rule:
@@ -34,8 +30,8 @@ def _maximum(x: Array, axes: list[int]) -> Array:
     )
 
 
-primitive("Sum")(_reduction(lambda x, axes: lax.reduce_sum(_widened(x), axes)))
-primitive("Prod")(_reduction(lambda x, axes: lax.reduce_prod(_widened(x), axes)))
+primitive("Sum")(_reduction(lambda x, axes: lax.reduce_sum(widened(x), axes)))
+primitive("Prod")(_reduction(lambda x, axes: lax.reduce_prod(widened(x), axes)))
 primitive("Max")(_reduction(_maximum))
 
 
@@ -60,7 +56,7 @@ def _scan(accumulate: Callable[[Array, int, bool], Array], identity: float) -> R
             shift = (-1, 1, 0) if reverse else (1, -1, 0)
             padding = [shift if a == along else (0, 0, 0) for a in range(x.ndim)]
             x = lax.pad(x, np.array(identity, x.dtype), padding)
-        return accumulate(_widened(x), along, reverse).astype(x.dtype)
+        return accumulate(widened(x), along, reverse).astype(x.dtype)
 
     return rule
 

@@ -15,6 +15,7 @@ from jax import Array, lax
 
 from tfr_expand.composites.probes import kernel_results
 from tfr_expand.lowering.primitives import Rule, primitive
+from tfr_expand.lowering.primitives._dtypes import lowest
 from tfr_expand.lowering.values import Undo, Variable
 
 Combine = Callable[[Array, Array], Array]
@@ -114,17 +115,13 @@ def _into_rows(combine: Combine) -> Rule:
     return rule
 
 
-def _into_segments(combine: Combine, initial: Callable[[np.dtype], Any]) -> Rule:
+def _into_segments(combine: Combine, initial: Callable[[Array], Any]) -> Rule:
     def rule(data: Array, segment_ids: Array, num_segments: np.ndarray) -> Array:
         shape = (num_segments.item(), *data.shape[segment_ids.ndim :])
-        empty = lax.full(shape, initial(data.dtype), data.dtype)
+        empty = lax.full(shape, initial(data), data.dtype)
         return _scatter(combine, empty, _column(segment_ids), data)
 
     return rule
-
-
-def _lowest(dtype: np.dtype) -> Any:
-    return jnp.iinfo(dtype).min if jnp.issubdtype(dtype, jnp.integer) else jnp.finfo(dtype).min
 
 
 primitive("TensorScatterUpdate")(_into_tensor(_replace))
@@ -136,7 +133,7 @@ primitive("ResourceScatterNdMax")(_into_variable(_greater))
 primitive("ResourceScatterNdMin")(_into_variable(_lesser))
 primitive("ResourceScatterMul")(_into_rows(lax.mul))
 primitive("ResourceScatterDiv")(_into_rows(lax.div))
-primitive("UnsortedSegmentProd")(_into_segments(lax.mul, lambda dtype: 1))
+primitive("UnsortedSegmentProd")(_into_segments(lax.mul, lambda data: 1))
 
 
 @primitive("UnsortedSegmentMax")
@@ -144,4 +141,4 @@ def segment_max(data: Array, segment_ids: Array, num_segments: np.ndarray) -> Ar
     probe = [np.full(1, np.nan, np.float32), np.zeros(1, np.int32), np.ones((), np.int32)]
     [kept] = kernel_results("UnsortedSegmentMax", probe, T=tf.float32, Tindices=tf.int32)
     combine = lax.max if np.isnan(kept[0]) else _greater  # TensorFlow 2.20 overlooks NaN
-    return _into_segments(combine, _lowest)(data, segment_ids, num_segments)
+    return _into_segments(combine, lowest)(data, segment_ids, num_segments)

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from tfr_expand.composites.probes import kernel_results
 from tfr_expand.lowering.primitives import primitive
+from tfr_expand.lowering.primitives._dtypes import widened
 from tfr_expand.lowering.primitives.elementwise import VECTOR_BYTES, broadcast, one_to_one, rounded
 
 _ONE_TO_ONE: dict[str, Callable[..., Array]] = {
@@ -74,8 +75,7 @@ def power(x: Array, y: Array | np.ndarray) -> Array:
         return jnp.where((x == 0) & (y == 0), complex(np.nan, np.nan), lax.pow(x, y))
     if exponent is None or not (abs(exponent) <= _MAX_MULTIPLIED_POWER and exponent % 0.5 == 0):
         return lax.pow(*broadcast(x, y))
-    wide = x.astype(jnp.promote_types(x.dtype, np.float32))
-    return _multiplied_power(wide, exponent).astype(x.dtype)
+    return _multiplied_power(widened(x), exponent).astype(x.dtype)
 
 
 def _multiplied_power(x: Array, exponent: float) -> Array:

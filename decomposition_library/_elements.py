@@ -35,6 +35,17 @@ def reverse_order(x: tf.Tensor) -> tf.Tensor:
     return ops.Invert(x=x) if x.dtype.is_integer else ops.Neg(x=x)
 
 
+def negated(x: tf.Tensor) -> tf.Tensor:
+    """What to add in order to subtract `x`. `Neg` takes no unsigned integers."""
+    return ops.Sub(x=constant(0, x), y=x) if x.dtype.is_unsigned else ops.Neg(x=x)
+
+
+def clamp(x: tf.Tensor, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
+    """Unlike `Minimum` and `Maximum`, ignores a bound that is NaN, as the kernels do."""
+    capped = where(high < x, high, x)
+    return where(capped < low, low, capped)
+
+
 def require_real(x: tf.Tensor) -> None:
     if x.dtype.is_complex:
         raise NotImplementedError("its formula holds for real numbers only")

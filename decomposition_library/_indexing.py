@@ -67,13 +67,3 @@ def flat_index(indices: tf.Tensor, lengths: Sequence[int]) -> tf.Tensor:
         return reshape(indices, indices.shape[:-1])
     strides = np.array([math.prod(lengths[axis + 1 :]) for axis in range(len(lengths))], np.int64)
     return ops.Sum(input=ops.Mul(x=cast(indices, tf.int64), y=strides), axis=-1)
-
-
-def negated(x: tf.Tensor) -> tf.Tensor:
-    """What to add in order to subtract `x`. `Neg` takes no unsigned integers."""
-    return ops.Sub(x=full([], 0, x.dtype), y=x) if x.dtype.is_unsigned else ops.Neg(x=x)
-
-
-def mirrored(x: tf.Tensor) -> tf.Tensor:
-    """Reverses the order of the values of a dtype, so that a maximum finds a minimum."""
-    return ops.Invert(x=x) if x.dtype.is_integer else ops.Neg(x=x)

@@ -1,4 +1,4 @@
-"""Reading and assigning the variables that an optimizer's op takes."""
+"""Reading and assigning the variables that an op takes."""
 
 import tensorflow as tf
 from tensorflow import raw_ops as ops

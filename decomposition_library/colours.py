@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import raw_ops as ops
 
+from decomposition_library._elements import where
 from tfr_expand import Composite
 
 
@@ -18,23 +19,18 @@ def _extremes(images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return ops.Minimum(x=low, y=blue), ops.Maximum(x=high, y=blue)
 
 
-def _select(condition: tf.Tensor, t: tf.Tensor, e: tf.Tensor | float) -> tf.Tensor:
-    return ops.SelectV2(condition=condition, t=t, e=tf.convert_to_tensor(e, t.dtype))
-
-
 def _unit(x: tf.Tensor) -> tf.Tensor:
-    zero, one = tf.constant(0, x.dtype), tf.constant(1, x.dtype)
-    return ops.Minimum(x=ops.Maximum(x=x, y=zero), y=one)
+    return ops.Minimum(x=ops.Maximum(x=x, y=0), y=1)
 
 
 def _hue(images: tf.Tensor) -> tf.Tensor:
     (red, green, blue), (low, high) = _channels(images), _extremes(images)
     scale = ops.Reciprocal(x=high - low) * (1 / 6)
-    cool = _select(
+    cool = where(
         ops.Equal(x=green, y=high), scale * (blue - red) + 2 / 6, scale * (red - green) + 4 / 6
     )
-    hue = _select(high > low, _select(ops.Equal(x=red, y=high), scale * (green - blue), cool), 0)
-    return _select(hue < 0, hue + 1, hue)
+    hue = where(high > low, where(ops.Equal(x=red, y=high), scale * (green - blue), cool), 0)
+    return where(hue < 0, hue + 1, hue)
 
 
 def _pure_colour(hue: tf.Tensor) -> tf.Tensor:
@@ -46,7 +42,7 @@ def _pure_colour(hue: tf.Tensor) -> tf.Tensor:
 @Composite("RGBToHSV")
 def rgb_to_hsv(images: tf.Tensor) -> tf.Tensor:
     low, high = _extremes(images)
-    saturation = _select(high > 0, (high - low) / high, 0)
+    saturation = where(high > 0, (high - low) / high, 0)
     return ops.ConcatV2(values=[_hue(images), saturation, high], axis=-1)
 
 

@@ -5,7 +5,7 @@ import math
 import tensorflow as tf
 from tensorflow import raw_ops as ops
 
-from decomposition_library._elements import require_real, where
+from decomposition_library._elements import clamp, require_real, where
 from decomposition_library._precision import cast
 from tfr_expand import Composite
 
@@ -73,6 +73,4 @@ def select(condition: tf.Tensor, t: tf.Tensor, e: tf.Tensor) -> tf.Tensor:
 @Composite("ClipByValue")
 def clip_by_value(t: tf.Tensor, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
     require_real(t)
-    # Unlike `Minimum` and `Maximum`, the kernel ignores a bound that is NaN.
-    capped = where(high < t, high, t)
-    return where(capped < low, low, capped)
+    return clamp(t, low, high)

@@ -4,28 +4,19 @@ The last bit decides the level that a value lands on, so each formula keeps its 
 operations, down to whether it divides by a step or multiplies by the inverse.
 """
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import raw_ops as ops
 
+from decomposition_library._elements import clamp, constant, where
 from tfr_expand import Composite
-
-
-def _select(condition: tf.Tensor, t: tf.Tensor, e: tf.Tensor) -> tf.Tensor:
-    return ops.SelectV2(condition=condition, t=t, e=e)
-
-
-def _clamp(x: tf.Tensor, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
-    capped = _select(x > high, high, x)
-    return _select(capped < low, low, capped)
 
 
 def _round_half_up(x: tf.Tensor) -> tf.Tensor:
     floor = ops.Floor(x=x)
-    return _select(x - floor >= 0.5, floor + 1, floor)
+    return where(x - floor >= 0.5, floor + 1, floor)
 
 
 class _Levels(NamedTuple):
@@ -40,13 +31,13 @@ class _Levels(NamedTuple):
 def _levels(low: tf.Tensor, high: tf.Tensor, num_bits: int, narrow_range: bool) -> _Levels:
     first, last = tf.constant(float(narrow_range)), tf.constant(2.0**num_bits - 1)
     step = (high - low) / (last - first)
-    zero = _round_half_up(_clamp(first - low / step, first, last))
+    zero = _round_half_up(clamp(first - low / step, first, last))
     return _Levels((first - zero) * step, (last - zero) * step, step, (last - first) / (high - low))
 
 
 def _snap(x: tf.Tensor, levels: _Levels, divide: bool = False) -> tf.Tensor:
     zero = ops.Floor(x=-levels.low * levels.inverse_step + 0.5)
-    shifted = _clamp(x, levels.low, levels.high) - levels.low
+    shifted = clamp(x, levels.low, levels.high) - levels.low
     steps = shifted / levels.step if divide else shifted * levels.inverse_step
     return ops.Floor(x=steps - zero + 0.5) * levels.step
 
@@ -80,7 +71,7 @@ def learned_range(
     x: tf.Tensor, low: tf.Tensor, high: tf.Tensor, num_bits: int, narrow_range: bool
 ) -> tf.Tensor:
     snapped = _snap(x, _levels(low, high, num_bits, narrow_range), divide=low.shape.rank == 0)
-    return _select(_is_unset(low, high), tf.constant(0.0), snapped)
+    return where(_is_unset(low, high), 0, snapped)
 
 
 @Composite("FakeQuantWithMinMaxVarsGradient")
@@ -97,7 +88,7 @@ def learned_range_gradient(
     inside = _masked(gradients, unset | ((x >= levels.low) & (x <= levels.high)))
     axes = np.arange(x.shape.rank - low.shape.rank)
     return inside, *(
-        _select(unset, tf.constant(0.0), ops.Sum(input=_masked(gradients, outside), axis=axes))
+        where(unset, 0, ops.Sum(input=_masked(gradients, outside), axis=axes))
         for outside in (x < levels.low, x > levels.high)
     )
 
@@ -116,24 +107,23 @@ def quantize_and_dequantize(
     axis: int,
 ) -> tf.Tensor:
     """Takes the largest scale at which both ends of the range still fit. Axis -1 means none."""
-    constant = functools.partial(tf.constant, dtype=x.dtype)
     others = [n for n in range(x.shape.rank) if n != axis]
     if not range_given:
         low, high = (op(input=x, axis=others, keep_dims=True) for op in (ops.Min, ops.Max))
     else:
         shape = [1 if n in others else length for n, length in enumerate(x.shape)]
         low, high = (ops.Reshape(tensor=end, shape=shape) for end in (low, high))
-    first = constant(narrow_range - 2 ** (num_bits - 1) if signed_input else 0)
-    last = constant(2 ** (num_bits - signed_input) - 1)
+    first = constant(narrow_range - 2 ** (num_bits - 1) if signed_input else 0, x)
+    last = constant(2 ** (num_bits - signed_input) - 1, x)
     low_scale, high_scale = (
-        _select(level * end > 0, level / end, constant(x.dtype.max))
+        where(level * end > 0, level / end, constant(x.dtype.max, x))
         for level, end in [(first, low), (last, high)]
     )
     by_low = low_scale < high_scale
-    step = _select(by_low, low / first, high / last)
+    step = where(by_low, low / first, high / last)
     if range_given:
-        x = _clamp(x, _select(by_low, low, first * step), _select(by_low, last * step, high))
-    scaled = x * _select(by_low, low_scale, high_scale)
+        x = clamp(x, where(by_low, low, first * step), where(by_low, last * step, high))
+    scaled = x * where(by_low, low_scale, high_scale)
     return (_round_half_up(scaled) if round_mode == "HALF_UP" else ops.Rint(x=scaled)) * step
 
 

@@ -5,6 +5,8 @@ import math
 import tensorflow as tf
 from tensorflow import raw_ops as ops
 
+from decomposition_library._elements import conjugate
+from decomposition_library._indexing import pad_along
 from decomposition_library._precision import cast
 from tfr_expand import Composite
 
@@ -12,8 +14,7 @@ from tfr_expand import Composite
 @Composite("BatchMatMul")
 @Composite("BatchMatMulV2")
 def batch_matmul(x: tf.Tensor, y: tf.Tensor, adj_x: bool, adj_y: bool, *_hints: bool) -> tf.Tensor:
-    if x.dtype.is_complex:
-        x, y = ops.Conj(input=x) if adj_x else x, ops.Conj(input=y) if adj_y else y
+    x, y = conjugate(x) if adj_x else x, conjugate(y) if adj_y else y
     if y.shape.rank == 2 and not adj_x:
         # A dense layer on a batch of sequences: one large product beats many small ones.
         *batch, depth = x.shape
@@ -61,12 +62,8 @@ def tridiagonal_matmul(
         for diagonal in (superdiag, maindiag, subdiag)
     )
 
-    def padded(rows: tf.Tensor, before: int, after: int) -> tf.Tensor:
-        batch = [[0, 0]] * (rhs.shape.rank - 2)
-        return ops.Pad(input=rows, paddings=[*batch, [before, after], [0, 0]])
-
     if not rhs.shape[-2]:
         return rhs
-    from_next = padded(above[..., :-1, :] * rhs[..., 1:, :], 0, 1)
-    from_previous = padded(below[..., 1:, :] * rhs[..., :-1, :], 1, 0)
+    from_next = pad_along(above[..., :-1, :] * rhs[..., 1:, :], -2, 0, 1)
+    from_previous = pad_along(below[..., 1:, :] * rhs[..., :-1, :], -2, 1, 0)
     return main * rhs + from_previous + from_next

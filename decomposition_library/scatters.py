@@ -4,12 +4,11 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import raw_ops as ops
 
+from decomposition_library._elements import negated, reverse_order
 from decomposition_library._indexing import (
     broadcast,
     concat,
     full,
-    mirrored,
-    negated,
     positions,
     reshape,
 )
@@ -36,12 +35,12 @@ def subtract(tensor: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor, policy: 
 @Composite("TensorScatterMin")
 def minimum(tensor: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor, policy: str) -> tf.Tensor:
     greatest = ops.TensorScatterMax(
-        tensor=mirrored(tensor),
+        tensor=reverse_order(tensor),
         indices=indices,
-        updates=mirrored(updates),
+        updates=reverse_order(updates),
         bad_indices_policy=policy,
     )
-    return mirrored(greatest)
+    return reverse_order(greatest)
 
 
 @Composite("SparseToDense")

@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import raw_ops as ops
 
-from decomposition_library._indexing import add_rows, broadcast, full, mirrored
+from decomposition_library._elements import reverse_order
+from decomposition_library._indexing import add_rows, broadcast, full
 from tfr_expand import Composite
 
 
@@ -20,8 +21,8 @@ def unsorted_sum(data: tf.Tensor, ids: tf.Tensor, num_segments: np.ndarray) -> t
 
 @Composite("UnsortedSegmentMin")
 def unsorted_min(data: tf.Tensor, ids: tf.Tensor, num_segments: np.ndarray) -> tf.Tensor:
-    return mirrored(
-        ops.UnsortedSegmentMax(data=mirrored(data), segment_ids=ids, num_segments=num_segments)
+    return reverse_order(
+        ops.UnsortedSegmentMax(data=reverse_order(data), segment_ids=ids, num_segments=num_segments)
     )
 
 
@@ -50,7 +51,7 @@ def segment_max(data: tf.Tensor, ids: np.ndarray) -> tf.Tensor:
 
 @Composite("SegmentMin")
 def segment_min(data: tf.Tensor, ids: np.ndarray) -> tf.Tensor:
-    return _zero_where_empty(mirrored(_greatest(mirrored(data), ids)), ids)
+    return _zero_where_empty(reverse_order(_greatest(reverse_order(data), ids)), ids)
 
 
 def _greatest(data: tf.Tensor, ids: np.ndarray) -> tf.Tensor:

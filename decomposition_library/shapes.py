@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import raw_ops as ops
 
+from decomposition_library._elements import conjugate
 from decomposition_library._indexing import full, positions
 from decomposition_library._precision import cast
 from tfr_expand import Composite
@@ -25,8 +26,7 @@ def expand_dims(x: tf.Tensor, dim: np.ndarray) -> tf.Tensor:
 
 @Composite("ConjugateTranspose")
 def conjugate_transpose(x: tf.Tensor, perm: np.ndarray) -> tf.Tensor:
-    transposed = ops.Transpose(x=x, perm=perm)
-    return ops.Conj(input=transposed) if x.dtype.is_complex else transposed
+    return conjugate(ops.Transpose(x=x, perm=perm))
 
 
 @Composite("Fill")

@@ -3,12 +3,13 @@
 import tensorflow as tf
 from tensorflow import raw_ops as ops
 
+from decomposition_library._indexing import positions
 from decomposition_library._precision import cast, in_float32
 from tfr_expand import Composite
 
 
 def _is_diagonal(size: int) -> tf.Tensor:
-    indices = ops.Range(start=0, limit=size, delta=1)
+    indices = positions(size)
     return ops.Equal(x=ops.Reshape(tensor=indices, shape=[size, 1]), y=indices)
 
 

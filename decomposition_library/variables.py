@@ -3,20 +3,22 @@
 import tensorflow as tf
 from tensorflow import raw_ops as ops
 
-from decomposition_library._indexing import broadcast, negated, reshape
+from decomposition_library._elements import negated
+from decomposition_library._indexing import broadcast, reshape
+from decomposition_library._variables import assign, read
 from tfr_expand import Composite
 
 
 @Composite("AssignAddVariableOp")
 def assign_add(resource: tf.Tensor, value: tf.Tensor) -> None:
-    old = ops.ReadVariableOp(resource=resource, dtype=value.dtype)
-    ops.AssignVariableOp(resource=resource, value=ops.AddV2(x=old, y=value))
+    [old] = read(resource, like=value)
+    assign(resource, ops.AddV2(x=old, y=value))
 
 
 @Composite("AssignSubVariableOp")
 def assign_sub(resource: tf.Tensor, value: tf.Tensor) -> None:
-    old = ops.ReadVariableOp(resource=resource, dtype=value.dtype)
-    ops.AssignVariableOp(resource=resource, value=ops.Sub(x=old, y=value))
+    [old] = read(resource, like=value)
+    assign(resource, ops.Sub(x=old, y=value))
 
 
 @Composite("ResourceGather")

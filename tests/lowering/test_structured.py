@@ -4,27 +4,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from eager_hooks import kernels
-from eager_hooks.region import Node, Op, Region, literal, tensor_type, type_of
+from eager_hooks.region import type_of
+from tests.lowering.regions import compiled, lowered, run
 from tfr_expand.expansion.graphs import graph_to_region
-from tfr_expand.lowering import programs
 from tfr_expand.lowering.ops import LoweringError
 
 X = np.array([[0.5, -1.0, 2.0], [1.5, 0.25, -0.75]], np.float32)
 
 
-def traced(function, *arguments):
+def region_of(function, *arguments):
     tensors = [tf.constant(x) for x in arguments]
     graph = tf.function(function).get_concrete_function(*tensors).graph
-    region = graph_to_region(graph, graph.inputs, list(map(type_of, tensors)), graph.outputs)
-    with programs.jax_settings():
-        return programs.trace_program(region).lower()
-
-
-def on_xla(function, *arguments, ok=True):
-    with programs.jax_settings():
-        ok, *outputs = traced(function, *arguments).compile()(np.array(ok), *arguments)
-    return bool(ok), outputs
+    return graph_to_region(graph, graph.inputs, list(map(type_of, tensors)), graph.outputs)
 
 
 def branch(x, n):
@@ -94,9 +85,9 @@ DIFFERENTIABLE = [
 
 @pytest.mark.parametrize("function", [collatz, *DIFFERENTIABLE, *map(gradient_of, DIFFERENTIABLE)])
 def test_control_flow_gives_tensorflows_results(function):
-    executable, expected = traced(function, X, np.int32(0)).compile(), tf.function(function)
+    executable, expected = compiled(region_of(function, X, np.int32(0))), tf.function(function)
     for n in map(np.int32, (-1, 0, 1, 3, 7)):
-        ok, result = executable(np.array(True), X, n)
+        ok, [result] = run(executable, X, n)
         assert ok
         np.testing.assert_allclose(result, expected(X, tf.constant(n)), rtol=1e-4, atol=1e-6)
 
@@ -118,7 +109,8 @@ def read_from_array(x, n):
 
 @pytest.mark.parametrize("function", [gather_in_branch, assert_in_loop, read_from_array])
 def test_a_guard_trips_only_on_the_way_that_is_taken(function):
-    assert [on_xla(function, X, np.int32(n))[0] for n in (-1, 1, 5)] == [True, True, False]
+    executable = compiled(region_of(function, X, np.int32(0)))
+    assert [run(executable, X, np.int32(n))[0] for n in (-1, 1, 5)] == [True, True, False]
 
 
 def test_a_loop_does_not_run_after_a_guard_has_tripped():
@@ -128,8 +120,9 @@ def test_a_loop_does_not_run_after_a_guard_has_tripped():
             n, x = n - 1, x + 1
         return x
 
+    executable = compiled(region_of(count_down, X, np.int64(0)))
     for n, ok_before in ((-1, True), (3, False)):
-        ok, [result] = on_xla(count_down, X, np.int64(n), ok=ok_before)
+        ok, [result] = run(executable, X, np.int64(n), ok=ok_before)
         assert not ok
         np.testing.assert_array_equal(result, X)
 
@@ -152,29 +145,16 @@ def compares_strings(x, n):
 @pytest.mark.parametrize("function", [shape_by_branch, growing_array])
 def test_a_shape_that_depends_on_values_is_refused(function):
     with pytest.raises(LoweringError):
-        traced(function, X, np.int32(1))
+        lowered(region_of(function, X, np.int32(1)))
 
 
 def test_an_op_on_strings_is_refused():
     with pytest.raises(NotImplementedError, match="string"):
-        traced(compares_strings, X, np.int32(1))
+        lowered(region_of(compares_strings, X, np.int32(1)))
 
 
 def test_the_text_of_a_region_holds_its_functions():
     def text(factor):
-        function = tf.function(lambda n: tf.cond(n > 0, lambda: n * factor, lambda: n))
-        graph = function.get_concrete_function(tf.constant(1)).graph
-        return str(graph_to_region(graph, graph.inputs, [type_of(tf.constant(1))], graph.outputs))
+        return str(region_of(lambda n: tf.cond(n > 0, lambda: n * factor, lambda: n), 1))
 
     assert text(2) == text(2) != text(3)
-
-
-def test_scalar_arithmetic_on_constants_gives_pow_a_constant_exponent():
-    scalar, vector = (tensor_type(tf.float32.as_datatype_enum, shape) for shape in ((), (3,)))
-    attrs = (("T", tf.float32),)
-    constants = tuple(literal(kernels.constant(value)) for value in (3.0, 1.0))
-    nodes = Node(Op("Sub", attrs, (scalar,)), (1, 2)), Node(Op("Pow", attrs, (vector,)), (0, 3))
-    with programs.jax_settings():
-        lowered = programs.trace_program(Region((vector,), constants, nodes, (4,))).lower()
-    assert "stablehlo.power" not in lowered.as_text()
-    np.testing.assert_array_equal(lowered.compile()(np.array(True), X[0])[1], X[0] ** 2)

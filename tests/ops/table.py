@@ -2,7 +2,7 @@
 
 import importlib
 import pathlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Sample:
     raises: bool = False  # the kernel refuses these values, so the guard must trip
     exact: bool = False  # floats agree bit for bit, signs of zero included
     tolerance: float = 1.0  # a multiple of the usual tolerance of the dtype
-    unchecked: tuple = field(default=())  # results that the kernel leaves undefined
+    unchecked: tuple = ()  # results that the kernel leaves undefined
     replays: bool = False  # the kernel accepts these values, but the guard must leave them to it
 
 
@@ -33,7 +33,7 @@ SAMPLES: dict[str, list[Sample]] = {}
 
 def add(op, **arguments):
     """Adds a row. The keywords are the op's arguments and the options of `Sample`."""
-    names = ("tier", "raises", "exact", "tolerance", "unchecked", "replays")
+    names = [option.name for option in fields(Sample)[2:]]
     options = {name: arguments.pop(name) for name in names if name in arguments}
     sample = Sample(op, arguments, **options)
     SAMPLES.setdefault(op, []).append(sample)

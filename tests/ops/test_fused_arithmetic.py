@@ -5,35 +5,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from eager_hooks import tf_private
-from eager_hooks.region import Op, type_of
+from eager_hooks.region import Op
 from eager_hooks.schemas import schema
+from tests.lowering.regions import assert_as_eager, compiled, lowered, traced
 from tests.ops.arrays import FLOATS, array, extremes, f32
-from tfr_expand.expansion.graphs import graph_to_region
-from tfr_expand.lowering import ops, programs
+from tfr_expand.lowering import ops
 from tfr_expand.lowering.values import Variable
 
 EDGES = np.append(extremes(np.float32), f32([3, -7.5, 1e-3, 1e20]))
-
-
-def lowered(function, *arrays):
-    graph = tf_private.FuncGraph("chain")
-    with graph.as_default():
-        inputs = [tf.raw_ops.Placeholder(dtype=x.dtype, shape=x.shape) for x in arrays]
-        outputs = function(*inputs)
-    types = [type_of(tf.constant(x)) for x in arrays]
-    with programs.jax_settings():
-        return programs.trace_program(graph_to_region(graph, inputs, types, outputs)).lower()
-
-
-def assert_as_eager(function, *arrays, tolerance=0.0):
-    """`function` gives a list of tensors. Zeros must agree in sign."""
-    with programs.jax_settings():
-        _, *results = lowered(function, *arrays).compile(dict(programs.EXACT))(np.True_, *arrays)
-    for index, pair in enumerate(zip(results, function(*map(tf.constant, arrays)), strict=True)):
-        got, want = (np.asarray(x).astype(np.float64) for x in pair)
-        np.testing.assert_allclose(got, want, tolerance, err_msg=f"result {index}")
-        assert (np.signbit(got) == np.signbit(want))[want == 0].all(), f"result {index}"
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -68,13 +47,13 @@ def test_constant_integer_exponents_wrap():
 
 
 def test_small_constant_exponents_call_no_power_function():
-    text = lowered(lambda x: [x**2, x**3, x**0.5, x**-1], EDGES).as_text()
+    text = lowered(traced(lambda x: [x**2, x**3, x**0.5, x**-1], EDGES)).as_text()
     assert "stablehlo.power" not in text
 
 
 def test_top_k_of_long_rows_sorts_nothing():
-    program = lowered(lambda x: [tf.math.top_k(x, 5).indices], array((2, 3, 1024)))
-    assert " sort(" not in program.compile(dict(programs.EXACT)).as_text()
+    region = traced(lambda x: [tf.math.top_k(x, 5).indices], array((2, 3, 1024)))
+    assert " sort(" not in compiled(region).as_text()
 
 
 def test_tangent_undoes_arctangent_as_in_eager():

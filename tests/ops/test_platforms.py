@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.ops.test_samples import COLLECTIVES, SAMPLES, region_of, run_kernel
+from tests.ops.calls import COLLECTIVES, SAMPLES, region_of, run_kernel
 from tfr_expand.expansion import tiers
 from tfr_expand.lowering import programs
 

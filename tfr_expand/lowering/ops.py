@@ -18,7 +18,15 @@ from tfr_expand.composites.definitions import CycleError
 from tfr_expand.composites.registry import Body, decompositions
 from tfr_expand.expansion.bodies import trace_body
 from tfr_expand.expansion.tiers import Tier, input_annotations, is_static, tiers_of
-from tfr_expand.lowering import checks, constant_ops, guards, primitives, structured, tf2xla
+from tfr_expand.lowering import (
+    checks,
+    constant_ops,
+    guards,
+    primitives,
+    structured,
+    tf2xla,
+    underflow,
+)
 from tfr_expand.lowering.markers import marked
 from tfr_expand.lowering.values import Value, Variable, array_of, as_inputs, type_of_value
 
@@ -50,13 +58,16 @@ def lower_region(
     Each node is lowered inside `scope(node)`. The results numbered in `stored` get a barrier.
     """
     values: list[Value] = [*inputs, *(constant.value for constant in region.constants)]
-    for node in region.nodes:
+    constants = underflow.Constants()
+    for node, numbers in region.numbered():
         operands = [values[number] for number in node.operands]
         with scope(node):
             if rule := structured.rule_of(node.op):
                 results = _lower_structured(rule, node.op, operands)
             else:
-                results = constant_ops.fold(node.op, operands) or lower_op(node.op, operands)[1]
+                if not (results := constant_ops.fold(node.op, operands)):
+                    _, results = lower_op(node.op, operands)
+                    results = constants.flush(node, numbers, operands, results)
                 _check_guard(node.op, operands, results)
         if observe:
             observe(node, operands, results)

@@ -5,8 +5,8 @@ import numpy as np
 import tensorflow as tf
 from jax import Array, lax
 
+from tfr_expand.lowering.dtypes import is_float, widened
 from tfr_expand.lowering.primitives import primitive
-from tfr_expand.lowering.primitives._dtypes import is_float, widened
 
 # The only casts whose kernels heed `Truncate`, by source.
 _TRUNCATED = {

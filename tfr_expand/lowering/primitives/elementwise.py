@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tfr_expand.lowering.dtypes import is_float
 from tfr_expand.lowering.primitives import Rule, primitive
-from tfr_expand.lowering.primitives._dtypes import is_float
 
 #: The width of the kernels' vector instructions. Shorter tensors go through other code.
 VECTOR_BYTES = 32

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 from jax import Array, lax
 
+from tfr_expand.lowering.dtypes import is_float, lowest
 from tfr_expand.lowering.primitives import _top_k, primitive
-from tfr_expand.lowering.primitives._dtypes import is_float, lowest
 
 # From this length on, two vectorised passes over a row beat the single loop of `lax.argmax`.
 _LONG_ROW = 128

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tfr_expand.lowering.dtypes import is_float, lowest
 from tfr_expand.lowering.primitives import primitive
-from tfr_expand.lowering.primitives._dtypes import is_float, lowest
 from tfr_expand.lowering.primitives._windows import Ints, Pads, pad, taps, window_pads
 
 #: An image of values, and the places that they have in the flattened input.

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tfr_expand.lowering.dtypes import widened
 from tfr_expand.lowering.primitives import Rule, primitive
-from tfr_expand.lowering.primitives._dtypes import widened
 
 
 def _reduction(reduce: Callable[[Array, list[int]], Array]) -> Rule:

@@ -14,8 +14,8 @@ import tensorflow as tf
 from jax import Array, lax
 
 from tfr_expand.composites.probes import kernel_results
+from tfr_expand.lowering.dtypes import lowest
 from tfr_expand.lowering.primitives import Rule, primitive
-from tfr_expand.lowering.primitives._dtypes import lowest
 from tfr_expand.lowering.values import Undo, Variable
 
 Combine = Callable[[Array, Array], Array]

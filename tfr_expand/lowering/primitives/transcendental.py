@@ -7,8 +7,8 @@ import numpy as np
 from jax import Array, lax
 
 from tfr_expand.composites.probes import kernel_results
+from tfr_expand.lowering.dtypes import widened
 from tfr_expand.lowering.primitives import primitive
-from tfr_expand.lowering.primitives._dtypes import widened
 from tfr_expand.lowering.primitives.elementwise import VECTOR_BYTES, broadcast, one_to_one, rounded
 
 _ONE_TO_ONE: dict[str, Callable[..., Array]] = {

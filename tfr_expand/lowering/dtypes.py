@@ -1,4 +1,4 @@
-"""What several families of primitives need to know of a dtype."""
+"""What lowering needs to know of the dtype of an array."""
 
 import jax.numpy as jnp
 import numpy as np

@@ -17,6 +17,7 @@ import rich.console
 
 from benchmarks import workloads
 
+# The keys of `suite.SECTIONS`, which `--help` would have to import TensorFlow to see.
 SECTIONS = ("ops", "chains", "families", "latency", "workloads", "scale")
 FORMAT_VERSION = 1
 _QUICK_WORKLOADS = ("hmc_sampler", "mlp_sgd")
@@ -60,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name in [name for name in os.environ if name.startswith("TFR_EXPAND")]:
         del os.environ[name]
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    from benchmarks import plot, suite
+    from benchmarks import plot, suite, whole
     from benchmarks.section import CHECK, SAME, Settings
 
     sections = arguments.section or (["workloads"] if arguments.workload else SECTIONS)
@@ -85,7 +86,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             (arguments.output / "results.json").write_text(json.dumps(results, indent=1))
             (arguments.output / "results.md").write_text(markdown, encoding="utf-8")
     if not tables:
-        sys.exit(f"Nothing to run: 'scale' needs one of {', '.join(suite.whole.SCALABLE)}.")
+        sys.exit(f"Nothing to run: 'scale' needs one of {', '.join(whole.SCALABLE)}.")
     plot.save(tables, arguments.output / "results.png")
     print(f"The results are in {arguments.output}.", file=sys.stderr)
     return any(row.get(CHECK.heading, SAME) != SAME for table in tables for row in table.rows)

@@ -1,9 +1,12 @@
 import json
+import pkgutil
 
 import numpy as np
 import pytest
 
-from benchmarks.__main__ import main
+import decomposition_library
+from benchmarks import families, suite
+from benchmarks.__main__ import SECTIONS, main
 from benchmarks.contenders import Result, Turn
 from benchmarks.race import Record, agrees, break_even
 
@@ -21,6 +24,15 @@ def test_a_quick_run_races_every_contender_and_writes_its_results(tmp_path, caps
     assert row["Results"] == "same"
     assert "| heat_stencil |" in capsys.readouterr().out
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_command_offers_every_section():
+    assert tuple(suite.SECTIONS) == SECTIONS
+
+
+def test_every_family_of_the_library_has_a_benchmark():
+    modules = pkgutil.iter_modules(decomposition_library.__path__)
+    assert set(families.OPS) == {each.name for each in modules if not each.name.startswith("_")}
 
 
 def test_a_wrong_result_is_noticed():

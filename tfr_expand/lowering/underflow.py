@@ -1,9 +1,9 @@
 """Makes what XLA works out from constants underflow as it does in eager.
 
 TensorFlow's kernels and XLA's compiled code take a subnormal float for zero. XLA's constant folding
-does not, so to it `x * 1e-30 * 1e-30 * 1e30` is not zero at a compiled-in `x = 1e20`. It folds as
-it reads StableHLO, where no option reaches. So the kernels follow the small constants through a
-region, and have their way where a subnormal comes in or goes out.
+does not, so to it `x * 1e-30 * 1e-30 * 1e30` is not zero at a compiled-in `x = 1e20`. Turning the
+pass `constant_folding` off does not stop that. So the kernels follow the small constants through a
+region, and decide where a subnormal comes in or goes out.
 """
 
 from collections.abc import Sequence

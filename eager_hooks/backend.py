@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
-from eager_hooks.definitions import Definition
+from eager_hooks.ops.registered import RegisteredFunction
 from eager_hooks.region import Attrs, Literal, Op, Region, TensorType
 from eager_hooks.sites import Line
 
@@ -80,7 +80,7 @@ class Backend(Protocol):
 
     def support(self, name: str, attrs: Attrs) -> Support: ...
 
-    def callee(self, definition: Definition, kernel: Kernel) -> Callee | None:
+    def callee(self, registered: RegisteredFunction, kernel: Kernel) -> Callee | None:
         """None if no call of the function can be an op. `kernel` runs it on TensorFlow."""
 
     def program(self, region: Region, lines: Sequence[Line]) -> Program:

@@ -8,7 +8,7 @@ from eager_hooks import tf_private
 
 if TYPE_CHECKING:
     from eager_hooks.sites import Line
-    from eager_hooks.trace import Step
+    from eager_hooks.tracing.trace import Step
 
 
 class StrictError(RuntimeError):

@@ -10,24 +10,14 @@ from typing import Any
 import tensorflow as tf
 from absl import logging
 
-from eager_hooks import (
-    asserts,
-    executor,
-    host,
-    modes,
-    natives,
-    operands,
-    reasons,
-    scopes,
-    tapes,
-    tf_private,
-    variables,
-)
+from eager_hooks import reasons, scopes, tf_private
 from eager_hooks.atomic import lock, uninterrupted
-from eager_hooks.lazy import all_real
+from eager_hooks.entries import asserts, executor, host, modes, natives, tapes
 from eager_hooks.patching import wrap
-from eager_hooks.recorder import Threads, active, threads
 from eager_hooks.remembered import functions, gradients, operators
+from eager_hooks.tracing.recorder import Threads, active, threads
+from eager_hooks.values import operands, variables
+from eager_hooks.values.lazy import all_real
 
 _HOOKS = operands, executor, natives, tapes, operators, functions, gradients, asserts
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from eager_hooks import reasons, tf_private
 from eager_hooks.atomic import lock
 from eager_hooks.ledger import ledger
-from eager_hooks.recorder import Recorder, Threads, threads
-from eager_hooks.trace import Trace
+from eager_hooks.tracing.recorder import Recorder, Threads, threads
+from eager_hooks.tracing.trace import Trace
 
 
 class Scope:

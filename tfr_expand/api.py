@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from eager_hooks import installation, scopes
 from eager_hooks.ledger import ledger
-from eager_hooks.trace import Trace
+from eager_hooks.tracing.trace import Trace
 from tfr_expand import options as options_
 from tfr_expand.compilation.backend import ListingBackend, XlaBackend
 from tfr_expand.compilation.worker import worker

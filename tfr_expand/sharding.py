@@ -7,9 +7,11 @@ import tensorflow as tf
 from absl import logging
 from jax.sharding import PartitionSpec
 
-from eager_hooks import host, installation, scopes, tf_private, variables
+from eager_hooks import installation, scopes, tf_private
+from eager_hooks.entries import host
 from eager_hooks.patching import divert
 from eager_hooks.region import Layout
+from eager_hooks.values import variables
 from tfr_expand import options
 from tfr_expand.lowering import layouts
 

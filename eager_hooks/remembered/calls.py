@@ -5,21 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from eager_hooks import tapes, tf_private
+from eager_hooks import tf_private
 from eager_hooks.atomic import lock
-from eager_hooks.boundaries import Streak
+from eager_hooks.entries import tapes
 from eager_hooks.errors import ShapesVary, VerificationError
-from eager_hooks.lazy import EagerTensor, LazyTensor
 from eager_hooks.ledger import counts
-from eager_hooks.operands import Operand
-from eager_hooks.recorder import Recorder, threads
 from eager_hooks.remembered.keys import Key, Unkeyable
 from eager_hooks.remembered.recordings import record
 from eager_hooks.remembered.results import as_value
 from eager_hooks.remembered.shortcuts import BLOCKED, Shortcut, blocked_by
 from eager_hooks.remembered.templates import Template
 from eager_hooks.sites import user_line
-from eager_hooks.trace import Step
+from eager_hooks.tracing.boundaries import Streak
+from eager_hooks.tracing.recorder import Recorder, threads
+from eager_hooks.tracing.trace import Step
+from eager_hooks.values.lazy import EagerTensor, LazyTensor
+from eager_hooks.values.operands import Operand
 
 Function = Callable[..., Any]
 

@@ -16,9 +16,9 @@ import tensorflow as tf
 from eager_hooks import tf_private
 from eager_hooks.atomic import lock
 from eager_hooks.patching import Handler, divert, wrap
-from eager_hooks.recorder import threads
 from eager_hooks.remembered.calls import call_on_tensors
-from eager_hooks.trace import traces
+from eager_hooks.tracing.recorder import threads
+from eager_hooks.tracing.trace import traces
 
 _MODULES = (tf, tf.image, tf.linalg, tf.math, tf.nn, tf.signal)
 # These take functions, or make no ops, so that looking for a template would only cost time.

@@ -8,22 +8,23 @@ from typing import Any
 
 import tensorflow as tf
 
-from eager_hooks import tapes, tf_private
+from eager_hooks import tf_private
 from eager_hooks.atomic import lock, uninterrupted
-from eager_hooks.folding import is_shape_like
-from eager_hooks.journal import JournalTape
-from eager_hooks.lazy import EagerTensor
-from eager_hooks.operands import Operand, for_tape
+from eager_hooks.entries import tapes
+from eager_hooks.ops.folding import is_shape_like
 from eager_hooks.patching import wrap
-from eager_hooks.recorder import Recorder, threads
 from eager_hooks.region import Literal, TensorType
 from eager_hooks.remembered.calls import Memory, allows_shortcuts, apply, call, may_record
 from eager_hooks.remembered.keys import Key, Plain, Unkeyable
 from eager_hooks.remembered.recordings import record, stand_in
 from eager_hooks.remembered.shortcuts import BLOCKED
 from eager_hooks.remembered.templates import Template
-from eager_hooks.signatures import FlatAttrs
-from eager_hooks.variables import Cell
+from eager_hooks.tracing.journal import JournalTape
+from eager_hooks.tracing.recorder import Recorder, threads
+from eager_hooks.tracing.signatures import FlatAttrs
+from eager_hooks.values.lazy import EagerTensor
+from eager_hooks.values.operands import Operand, for_tape
+from eager_hooks.values.variables import Cell
 
 
 def install() -> None:

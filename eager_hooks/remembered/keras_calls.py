@@ -14,11 +14,11 @@ import tensorflow as tf
 
 from eager_hooks import keras_private
 from eager_hooks.patching import Handler, divert
-from eager_hooks.recorder import threads
 from eager_hooks.remembered import keys
 from eager_hooks.remembered.calls import call
 from eager_hooks.remembered.functions import functions_of
 from eager_hooks.remembered.snapshots import is_keras_class, snapshot_of
+from eager_hooks.tracing.recorder import threads
 
 Function = Callable[..., Any]
 

@@ -13,12 +13,12 @@ import numpy as np
 import tensorflow as tf
 
 from eager_hooks import tf_private
-from eager_hooks.lazy import EagerTensor, LazyTensor
-from eager_hooks.operands import Operand, of_real
-from eager_hooks.variables import cell_of_variable
+from eager_hooks.values.lazy import EagerTensor, LazyTensor
+from eager_hooks.values.operands import Operand, of_real
+from eager_hooks.values.variables import cell_of_variable
 
 if TYPE_CHECKING:
-    from eager_hooks.recorder import Recorder
+    from eager_hooks.tracing.recorder import Recorder
 
 #: Attributes that Keras hangs on tensors. They hold tensors, and belong to keys and results.
 ATTACHED = ("_keras_logits", "_keras_mask")

@@ -9,8 +9,8 @@ from typing import Any
 import tensorflow as tf
 
 from eager_hooks import tf_private
-from eager_hooks.recorder import threads
 from eager_hooks.remembered.calls import call, call_on_tensors
+from eager_hooks.tracing.recorder import threads
 
 _VARIABLE_METHODS = (
     *("assign", "assign_add", "assign_sub", "gather_nd", "read_value", "sparse_read", "value"),

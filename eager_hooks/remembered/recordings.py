@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
-from eager_hooks import tapes, tf_private
-from eager_hooks.lazy import EagerTensor, LazyTensor
+from eager_hooks import tf_private
+from eager_hooks.entries import tapes
 from eager_hooks.ledger import counts
-from eager_hooks.operands import Operand, of_real
 from eager_hooks.region import Literal, literal
 from eager_hooks.remembered import results
 from eager_hooks.remembered.results import Unbuildable
 from eager_hooks.remembered.templates import Template, TemplateStep
+from eager_hooks.values.lazy import EagerTensor, LazyTensor
+from eager_hooks.values.operands import Operand, of_real
 
 if TYPE_CHECKING:
-    from eager_hooks.recorder import Recorder
-    from eager_hooks.signatures import Signature
+    from eager_hooks.tracing.recorder import Recorder
+    from eager_hooks.tracing.signatures import Signature
 
 _MAX_CONSTANT_BYTES = 1 << 16
 

@@ -10,10 +10,10 @@ from typing import Any
 import tensorflow as tf
 
 from eager_hooks import tf_private
-from eager_hooks.lazy import EagerTensor, LazyTensor
-from eager_hooks.operands import Operand, fresh_tensor, of_real
 from eager_hooks.region import Literal
-from eager_hooks.variables import Cell
+from eager_hooks.values.lazy import EagerTensor, LazyTensor
+from eager_hooks.values.operands import Operand, fresh_tensor, of_real
+from eager_hooks.values.variables import Cell
 
 #: A nested tuple: what kind of thing, then its parts.
 Shape = tuple[Any, ...]

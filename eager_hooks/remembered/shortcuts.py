@@ -9,17 +9,17 @@ import tensorflow as tf
 
 from eager_hooks import tf_private
 from eager_hooks.errors import in_eagers_words
-from eager_hooks.lazy import LazyTensor
 from eager_hooks.ledger import counts
-from eager_hooks.operands import Operand, fresh_tensor, is_on_host, literal_of, on_host
-from eager_hooks.recorder import active
 from eager_hooks.region import Literal
 from eager_hooks.sites import user_line
+from eager_hooks.tracing.recorder import active
+from eager_hooks.values.lazy import LazyTensor
+from eager_hooks.values.operands import Operand, fresh_tensor, is_on_host, literal_of, on_host
 
 if TYPE_CHECKING:
-    from eager_hooks.drafts import Draft
     from eager_hooks.remembered.templates import Template
-    from eager_hooks.trace import Step
+    from eager_hooks.tracing.drafts import Draft
+    from eager_hooks.tracing.trace import Step
 
 #: What `take` gives when the call has to go the long way.
 BLOCKED: Any = object()

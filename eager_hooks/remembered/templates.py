@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from eager_hooks import tapes, tf_private
-from eager_hooks.boundaries import Streak
+from eager_hooks import tf_private
+from eager_hooks.entries import tapes
 from eager_hooks.ledger import counts
-from eager_hooks.operands import Operand
 from eager_hooks.region import Literal
 from eager_hooks.remembered import results
+from eager_hooks.tracing.boundaries import Streak
+from eager_hooks.values.operands import Operand
 
 if TYPE_CHECKING:
-    from eager_hooks.recorder import Recorder
-    from eager_hooks.signatures import Signature
+    from eager_hooks.tracing.recorder import Recorder
+    from eager_hooks.tracing.signatures import Signature
 
 #: An op with the numbers of its operands and whether tapes see it. No signature: an access.
 TemplateStep = tuple["Signature | None", tuple[int, ...], bool]

@@ -7,8 +7,9 @@ import pytest
 import tensorflow as tf
 
 import tfr_expand
-from eager_hooks import boundaries, flights
-from eager_hooks.recorder import threads
+from eager_hooks.running import flights
+from eager_hooks.tracing import boundaries
+from eager_hooks.tracing.recorder import threads
 from tests.support import assert_close, computed, counting, on_xla, to_numpy
 
 TRACEABLE = (

@@ -11,9 +11,10 @@ import pytest
 import tensorflow as tf
 
 import tfr_expand
-from eager_hooks import tapes, tf_private
+from eager_hooks import tf_private
 from eager_hooks.atomic import lock
-from eager_hooks.recorder import threads
+from eager_hooks.entries import tapes
+from eager_hooks.tracing.recorder import threads
 from tests.support import on_xla, run_code
 from tfr_expand.compilation import executables
 

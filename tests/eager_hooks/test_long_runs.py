@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfr_expand
-from eager_hooks import trace
+from eager_hooks.tracing import trace
 from tests.support import assert_close, counting, on_xla
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from eager_hooks import executor
+from eager_hooks.entries import executor
 from tests.support import assert_like_eager, on_xla
 
 HOT = 5

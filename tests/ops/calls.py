@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 import tensorflow as tf
 
-from eager_hooks import slices
+from eager_hooks.ops import slices
+from eager_hooks.ops.schemas import schema
 from eager_hooks.region import READERS, Node, Op, Region, literal, tensor_type, type_of
-from eager_hooks.schemas import schema
 from tests.ops import table
 from tfr_expand.expansion import tiers
 

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from eager_hooks.schemas import schema
+from eager_hooks.ops.schemas import schema
 from tests.lowering.regions import compiled, run
 from tests.ops import table
 from tests.ops.calls import COLLECTIVES, SAMPLES, input_type, region_of, run_kernel, value

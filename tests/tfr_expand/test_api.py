@@ -10,7 +10,7 @@ from eager_hooks.ledger import ledger
 from tests.support import computed, counting, on_xla, run_code
 from tfr_expand import op_expansion, paused
 from tfr_expand.composites import registry
-from tfr_expand.lowering.ops import CycleError
+from tfr_expand.composites.nesting import CycleError
 
 X = tf.linspace(0.0, 1.0, 12)
 

@@ -3,8 +3,8 @@
 import argparse
 import os
 
-from tfr_expand.composites.definitions import CycleError
 from tfr_expand.composites.libraries import load_library
+from tfr_expand.composites.nesting import CycleError
 from tfr_expand.decomposition.files import decompose_graph_file, decompose_saved_model
 
 

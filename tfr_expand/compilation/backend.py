@@ -9,9 +9,9 @@ import jax
 import numpy as np
 import tensorflow as tf
 
-from eager_hooks import kernels
 from eager_hooks.backend import Kernel, Support
-from eager_hooks.definitions import Definition
+from eager_hooks.ops import kernels
+from eager_hooks.ops.registered import RegisteredFunction
 from eager_hooks.region import Attrs, Region
 from eager_hooks.sites import Line
 from tfr_expand.compilation import executables
@@ -48,8 +48,8 @@ class XlaBackend:
     def support(self, name: str, attrs: Attrs) -> Support:
         return support_for(name, attrs)
 
-    def callee(self, definition: Definition, kernel: Kernel) -> Callee | None:
-        return callee_for(definition, kernel, self.options)
+    def callee(self, registered: RegisteredFunction, kernel: Kernel) -> Callee | None:
+        return callee_for(registered, kernel, self.options)
 
     def program(self, region: Region, lines: Sequence[Line]) -> Any:
         program = self._programs.get(region)

@@ -9,12 +9,13 @@ import numpy as np
 import tensorflow as tf
 from absl import logging
 
-from eager_hooks import folding, kernels, scopes
+from eager_hooks import scopes
 from eager_hooks.backend import Guard, Kernel
-from eager_hooks.definitions import Definition
-from eager_hooks.function_calls import CALL
+from eager_hooks.entries.function_calls import CALL
+from eager_hooks.ops import folding, kernels
+from eager_hooks.ops.registered import RegisteredFunction
 from eager_hooks.region import Attrs, Function, Literal, Op, Region, literal
-from eager_hooks.signatures import Kinds
+from eager_hooks.tracing.signatures import Kinds
 from tfr_expand.compilation.worker import worker
 from tfr_expand.composites import registry
 from tfr_expand.expansion import constants, graphs, tiers
@@ -22,7 +23,7 @@ from tfr_expand.lowering import checks, guards, structured
 from tfr_expand.lowering.ops import lower_region
 from tfr_expand.lowering.programs import jax_settings
 from tfr_expand.lowering.structured import outlines
-from tfr_expand.lowering.values import Variable, abstract, type_of_value
+from tfr_expand.lowering.values import abstract, as_inputs, type_of_value
 from tfr_expand.options import Options
 
 # A function's constants become part of each region that calls it, and of that region's key.
@@ -34,26 +35,26 @@ _MAX_TRIALS = 256
 _WAIT_SECONDS, _WAIT_SECONDS_PER_OP, _CALLS = 0.2, 0.01, 2
 
 
-def callee_for(definition: Definition, kernel: Kernel, options: Options) -> "Callee | None":
+def callee_for(registered: RegisteredFunction, kernel: Kernel, options: Options) -> "Callee | None":
     """None if no call of the function can join a region, whatever its operands."""
     try:
         if options.mesh is not None:
             raise NotImplementedError("it would not follow the mesh")
-        signature = definition.fetch(definition.name).signature
+        signature = registered.fetch(registered.name).signature
         for argument in (*signature.input_arg, *signature.output_arg):
             if argument.type != tf.resource and not kernels.is_numeric(argument.type):
                 raise NotImplementedError(f"{argument.name} is no number and no variable")
-        function = graphs.function_named(definition.name, lambda name: _fetch(definition, name))
+        function = graphs.function_named(registered.name, lambda name: _fetch(registered, name))
         for op in function.region.ops():
             _check(op, options)
         return Callee(signature, function, kernel, always=options.compile == "always")
     except (NotImplementedError, LookupError, TypeError, ValueError, tf.errors.OpError) as reason:
-        logging.vlog(1, "tfr_expand: TensorFlow runs %s: %s", definition.name, reason)
+        logging.vlog(1, "tfr_expand: TensorFlow runs %s: %s", registered.name, reason)
         return None
 
 
-def _fetch(definition: Definition, name: str) -> Any:
-    found = definition.fetch(name)
+def _fetch(registered: RegisteredFunction, name: str) -> Any:
+    found = registered.fetch(name)
     if found.ByteSize() > _MAX_BYTES:
         raise NotImplementedError("its constants are too large")
     for attrs in (found.attr, *(node.attr for node in found.node_def)):
@@ -141,7 +142,6 @@ class _Trial:
             }
 
     def _lower(self, ok: jax.Array, *arrays: Any) -> list[Any]:
-        pairs = zip(arrays, self._region.inputs, strict=True)
-        inputs = [Variable(x) if type_.is_variable else x for x, type_ in pairs]
+        inputs = as_inputs(self._region, arrays)
         with checks.gathering(checks.Checks(ok)):
             return lower_region(self._region, inputs, lambda *_: worker.check())

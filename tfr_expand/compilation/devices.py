@@ -11,8 +11,9 @@ import jax
 import numpy as np
 import tensorflow as tf
 
-from eager_hooks import kernels, tf_private
+from eager_hooks import tf_private
 from eager_hooks.ledger import counts
+from eager_hooks.ops import kernels
 from tfr_expand.compilation import jax_private, platforms
 from tfr_expand.lowering.programs import jax_settings
 

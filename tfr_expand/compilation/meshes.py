@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, Sharding
 
-from eager_hooks import kernels
 from eager_hooks.ledger import counts
+from eager_hooks.ops import kernels
 from tfr_expand.compilation.devices import Target
 
 

@@ -24,7 +24,8 @@ from tfr_expand.compilation.partitioned import builder_for
 from tfr_expand.compilation.race import Race
 from tfr_expand.compilation.verification import Verifier
 from tfr_expand.compilation.worker import Cancelled, worker
-from tfr_expand.lowering.ops import CycleError, LoweringError
+from tfr_expand.composites.nesting import CycleError
+from tfr_expand.lowering.ops import LoweringError
 from tfr_expand.options import Options
 
 # Lowering is Python, and takes the interpreter from the user's program. So a compile starts only

@@ -10,9 +10,10 @@ import numpy as np
 import tensorflow as tf
 from absl import logging
 
-from eager_hooks import evaluation, kernels, scopes, tf_private
+from eager_hooks import scopes, tf_private
+from eager_hooks.entries.function_calls import CALL
 from eager_hooks.errors import VerificationError
-from eager_hooks.function_calls import CALL
+from eager_hooks.ops import evaluation, kernels
 from eager_hooks.region import Node, Op, Region
 from eager_hooks.sites import Line
 from tfr_expand.compilation.devices import Target

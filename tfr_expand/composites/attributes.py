@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from eager_hooks import schemas
-from eager_hooks.schemas import parse_attr, parse_attr_proto
+from eager_hooks.ops import schemas
+from eager_hooks.ops.schemas import parse_attr, parse_attr_proto
 from eager_hooks.tf_private import op_def_library
 
 AttrDef = Any

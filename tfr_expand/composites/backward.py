@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from eager_hooks.recorder import threads
+from eager_hooks.tracing.recorder import threads
 from tfr_expand.composites import attributes, gradients
 from tfr_expand.composites.calls import as_whole_op
 from tfr_expand.composites.definitions import Call

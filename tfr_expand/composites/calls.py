@@ -9,10 +9,11 @@ from typing import Any
 import tensorflow as tf
 
 from eager_hooks import tf_private
-from eager_hooks.recorder import threads
+from eager_hooks.tracing.recorder import threads
 from tfr_expand.composites import arguments, gradients, kept_nodes
-from tfr_expand.composites.definitions import Call, Definition, running
+from tfr_expand.composites.definitions import Call, Definition
 from tfr_expand.composites.gradients import OpView, Pullback
+from tfr_expand.composites.nesting import running
 from tfr_expand.composites.registry import definitions
 
 

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from eager_hooks import executor
-from eager_hooks.schemas import Schema, schema
+from eager_hooks.entries import executor
+from eager_hooks.ops.schemas import Schema, schema
 from eager_hooks.tf_private import find_op_def
 from tfr_expand.composites import (
     backward,

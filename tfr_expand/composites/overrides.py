@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from eager_hooks import tf_private
-from eager_hooks.recorder import threads
+from eager_hooks.tracing.recorder import threads
 from tfr_expand.composites import attributes, calls
 from tfr_expand.composites.definitions import Call
 from tfr_expand.composites.registry import definitions

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from eager_hooks.atomic import lock
-from eager_hooks.trace import traces
+from eager_hooks.tracing.trace import traces
 from tfr_expand.composites.definitions import Definition
 
 Body = Callable[..., Any]

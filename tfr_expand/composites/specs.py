@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf import text_encoding, text_format
 
-from eager_hooks.schemas import PROTO_FIELDS, schema
+from eager_hooks.ops.schemas import PROTO_FIELDS, schema
 from eager_hooks.tf_private import OpDef
 from tfr_expand.composites import attributes
 

@@ -15,10 +15,10 @@ from absl import flags
 
 import tfr_expand
 from eager_hooks import tf_private
+from eager_hooks.ops.schemas import schema
 from eager_hooks.patching import wrap
-from eager_hooks.schemas import schema
 from eager_hooks.tf_private import find
-from tfr_expand.composites.definitions import running
+from tfr_expand.composites.nesting import running
 
 _PACKAGE = "tensorflow.compiler.mlir.tfr"
 # Every file made from TFR's template defines these, and absl refuses a flag defined twice.

@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from eager_hooks.patching import wrap
-from eager_hooks.recorder import threads
 from eager_hooks.tf_private import AtomicFunction
+from eager_hooks.tracing.recorder import threads
 from tfr_expand.composites import registry
 from tfr_expand.composites.nodes import all_nodes
 from tfr_expand.decomposition import graphs

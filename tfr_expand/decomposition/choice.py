@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from eager_hooks import tf_private
-from eager_hooks.schemas import schema
+from eager_hooks.ops.schemas import schema
 from eager_hooks.tf_private import find_op_def
 from tfr_expand.composites import libraries, registry
 from tfr_expand.composites.definitions import Definition

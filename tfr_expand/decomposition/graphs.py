@@ -5,7 +5,8 @@ from typing import Any
 from eager_hooks.ledger import counts
 from eager_hooks.tf_private import find_op_def
 from tfr_expand.composites import registry
-from tfr_expand.composites.definitions import MAX_NESTING, CycleError, Definition, aside, running
+from tfr_expand.composites.definitions import Definition
+from tfr_expand.composites.nesting import MAX_NESTING, CycleError, aside, running
 from tfr_expand.composites.nodes import all_nodes
 from tfr_expand.decomposition import bodies, splicing
 from tfr_expand.decomposition.inference import Inference

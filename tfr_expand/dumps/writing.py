@@ -19,10 +19,11 @@ import tensorflow as tf
 from absl import logging
 from jax.extend.mlir.dialects import stablehlo
 
-from eager_hooks import evaluation, kernels, tf_private
+from eager_hooks import tf_private
+from eager_hooks.ops import evaluation, kernels
 from eager_hooks.region import Region
-from eager_hooks.signatures import Form
 from eager_hooks.sites import Line
+from eager_hooks.tracing.signatures import Form
 from tfr_expand.compilation.worker import Cancelled, worker
 from tfr_expand.dumps import manifest, views
 from tfr_expand.expansion.support import support_for

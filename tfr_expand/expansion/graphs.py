@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from eager_hooks import kernels
+from eager_hooks.ops import kernels
+from eager_hooks.ops.schemas import parse_attr_proto, schema
 from eager_hooks.region import (
     WRITES,
     Function,
@@ -22,7 +23,6 @@ from eager_hooks.region import (
     literal,
     tensor_type,
 )
-from eager_hooks.schemas import parse_attr_proto, schema
 from tfr_expand.composites.nodes import data_inputs, producer
 from tfr_expand.expansion.tiers import load_rules
 from tfr_expand.lowering import structured

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from eager_hooks.schemas import schema
+from eager_hooks.ops.schemas import schema
 from tfr_expand.composites import libraries
 from tfr_expand.composites.definitions import is_static
 from tfr_expand.composites.registry import decompositions

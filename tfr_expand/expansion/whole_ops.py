@@ -17,17 +17,20 @@ import jax
 import tensorflow as tf
 from absl import logging
 
-from eager_hooks import kernels, operands, schemas, tf_private
-from eager_hooks.arguments import operand_of
+from eager_hooks import tf_private
 from eager_hooks.atomic import lock
-from eager_hooks.catching import catch
+from eager_hooks.entries.arguments import operand_of
+from eager_hooks.entries.catching import catch
 from eager_hooks.errors import HostOpError
-from eager_hooks.recorder import Recorder
+from eager_hooks.ops import kernels, schemas
 from eager_hooks.region import Attrs, Function, Literal, Op, TensorType
-from eager_hooks.signatures import Kinds
+from eager_hooks.tracing.recorder import Recorder
+from eager_hooks.tracing.signatures import Kinds
+from eager_hooks.values import operands
 from tfr_expand.composites import backward, gradients, registry, specs
-from tfr_expand.composites.definitions import Call, aside, running
+from tfr_expand.composites.definitions import Call
 from tfr_expand.composites.gradients import Pullback
+from tfr_expand.composites.nesting import aside, running
 from tfr_expand.composites.nodes import all_nodes
 from tfr_expand.expansion.graphs import graph_to_region
 from tfr_expand.lowering import checks, structured

@@ -11,13 +11,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from eager_hooks import kernels
+from eager_hooks.ops import kernels
+from eager_hooks.ops.schemas import schema
 from eager_hooks.region import Literal, Node, Op, Region, TensorType, literal
-from eager_hooks.schemas import schema
-from tfr_expand.composites.definitions import CycleError
+from tfr_expand.composites.definitions import is_static
+from tfr_expand.composites.nesting import CycleError
 from tfr_expand.composites.registry import Body, decompositions
 from tfr_expand.expansion.bodies import trace_body
-from tfr_expand.expansion.tiers import Tier, input_annotations, is_static, tiers_of
+from tfr_expand.expansion.tiers import Tier, input_annotations, tiers_of
 from tfr_expand.lowering import (
     checks,
     constant_ops,

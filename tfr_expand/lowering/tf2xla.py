@@ -18,9 +18,9 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import func
 from jax.interpreters import mlir
 
-from eager_hooks import kernels
+from eager_hooks.ops import kernels
+from eager_hooks.ops.schemas import schema
 from eager_hooks.region import Literal, Op, TensorType, literal
-from eager_hooks.schemas import schema
 from tfr_expand.lowering.values import Value, type_of_value
 
 #: The ops left to tf2xla, each with the inputs that it needs as compile-time constants.

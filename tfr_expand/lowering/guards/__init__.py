@@ -15,8 +15,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from eager_hooks.ops.schemas import schema
 from eager_hooks.region import Function, Op
-from eager_hooks.schemas import schema
 from tfr_expand.lowering import structured
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eager_hooks import slices
+from eager_hooks.ops import slices
 from eager_hooks.region import Shape
 from tfr_expand.lowering.guards import guard
 

@@ -15,8 +15,8 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 from jax.sharding import NamedSharding, PartitionSpec
 
-from eager_hooks import kernels
 from eager_hooks.backend import Kernel
+from eager_hooks.ops import kernels
 from eager_hooks.region import Attrs
 from tfr_expand.lowering import layouts
 from tfr_expand.lowering.primitives import primitive

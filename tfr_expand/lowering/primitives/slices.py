@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from eager_hooks import slices
+from eager_hooks.ops import slices
 from eager_hooks.region import Shape
 from tfr_expand.lowering.primitives import Rule, primitive
 from tfr_expand.lowering.primitives.scatters import restoring

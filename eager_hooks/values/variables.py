@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
-from eager_hooks import kernels, tf_private
+from eager_hooks import tf_private
+from eager_hooks.ops import kernels
 from eager_hooks.region import Layout, TensorType, tensor_type
 
 if TYPE_CHECKING:

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from eager_hooks import kernels, tf_private
+from eager_hooks import tf_private
 from eager_hooks.errors import HostOpError
-from eager_hooks.lazy import EagerTensor, LazyTensor
-from eager_hooks.operands import Operand, kind_of, of_real
-from eager_hooks.recorder import Recorder
-from eager_hooks.schemas import Schema
-from eager_hooks.signatures import Form
-from eager_hooks.variables import RESOURCE, cell_of
+from eager_hooks.ops import kernels
+from eager_hooks.ops.schemas import Schema
+from eager_hooks.tracing.recorder import Recorder
+from eager_hooks.tracing.signatures import Form
+from eager_hooks.values.lazy import EagerTensor, LazyTensor
+from eager_hooks.values.operands import Operand, kind_of, of_real
+from eager_hooks.values.variables import RESOURCE, cell_of
 
 _SCALARS = frozenset({bool, int, float, complex})
 _ATTR_TYPES = frozenset({bool, int, float, str, bytes, type(None), type})

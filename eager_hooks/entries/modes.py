@@ -6,7 +6,8 @@ Asking for them at each op would be a fifth of its cost, so we have TensorFlow t
 from collections.abc import Callable
 from typing import Any
 
-from eager_hooks import kernels, tf_private
+from eager_hooks import tf_private
+from eager_hooks.ops import kernels
 from eager_hooks.patching import wrap
 
 

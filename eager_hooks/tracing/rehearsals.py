@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import tensorflow as tf
 
 from eager_hooks import tf_private
-from eager_hooks.operands import Operand, kind_of, on_host
-from eager_hooks.variables import Cell, read, scratch_variable
+from eager_hooks.values.operands import Operand, kind_of, on_host
+from eager_hooks.values.variables import Cell, read, scratch_variable
 
 if TYPE_CHECKING:
-    from eager_hooks.drafts import Draft
-    from eager_hooks.signatures import Signature
-    from eager_hooks.trace import Step
+    from eager_hooks.tracing.drafts import Draft
+    from eager_hooks.tracing.signatures import Signature
+    from eager_hooks.tracing.trace import Step
 
 
 class Rehearsal:

@@ -6,14 +6,16 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eager_hooks import definitions, function_calls, host, reasons, tf_private
-from eager_hooks.arguments import convert, form_of, operand_of
+from eager_hooks import reasons, tf_private
 from eager_hooks.atomic import lock
-from eager_hooks.catching import catch
+from eager_hooks.entries import function_calls, host
+from eager_hooks.entries.arguments import convert, form_of, operand_of
+from eager_hooks.entries.catching import catch
 from eager_hooks.errors import HostOpError
-from eager_hooks.recorder import Recorder, threads
-from eager_hooks.schemas import Schema, schema
-from eager_hooks.signatures import Form
+from eager_hooks.ops import registered
+from eager_hooks.ops.schemas import Schema, schema
+from eager_hooks.tracing.recorder import Recorder, threads
+from eager_hooks.tracing.signatures import Form
 
 #: What runs in place of an op while expansion is on. It takes the inputs and the flat attributes,
 #: and gives the results, or None to leave that call as it is.
@@ -21,7 +23,7 @@ overrides: dict[str, Callable[[Sequence[Any], Sequence[Any]], list[Any] | None]]
 
 
 def install() -> None:
-    definitions.install()
+    registered.install()
     tf_private.pywrap_tfe.TFE_Py_FastPathExecute = fast_path_execute
     tf_private.pywrap_tfe.TFE_Py_Execute = execute
 

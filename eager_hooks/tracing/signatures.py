@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
-from eager_hooks import folding, kernels, operands, slices, tf_private
-from eager_hooks.boundaries import Streak
-from eager_hooks.operands import Operand
+from eager_hooks import tf_private
+from eager_hooks.ops import folding, kernels, slices
+from eager_hooks.ops.schemas import schema
 from eager_hooks.region import Attrs, Literal, Op, TensorType, type_of, writes
-from eager_hooks.schemas import schema
+from eager_hooks.tracing.boundaries import Streak
+from eager_hooks.values import operands
+from eager_hooks.values.operands import Operand
 
 if TYPE_CHECKING:
     from eager_hooks.backend import Support

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from eager_hooks.atomic import lock
 from eager_hooks.ledger import Cut
-from eager_hooks.operands import Operand, kind_of, literal_of
 from eager_hooks.region import Literal, Node, Region
 from eager_hooks.sites import Line, innermost, user_line
+from eager_hooks.values.operands import Operand, kind_of, literal_of
 
 if TYPE_CHECKING:
-    from eager_hooks.trace import Step, Trace
+    from eager_hooks.tracing.trace import Step, Trace
 
 Sources = Mapping[int, Operand]
 

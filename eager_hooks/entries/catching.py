@@ -7,15 +7,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from eager_hooks import folding, kernels, reasons, slices, tf_private
+from eager_hooks import reasons, tf_private
 from eager_hooks.errors import HostOpError, ShapesVary
-from eager_hooks.lazy import LazyTensor
 from eager_hooks.ledger import counts
-from eager_hooks.operands import Operand, fresh_tensor, kind_of, of_real
-from eager_hooks.recorder import Recorder
+from eager_hooks.ops import folding, kernels, slices
 from eager_hooks.region import Literal, literal, type_of
-from eager_hooks.signatures import Form, Signature
-from eager_hooks.trace import Trace
+from eager_hooks.tracing.recorder import Recorder
+from eager_hooks.tracing.signatures import Form, Signature
+from eager_hooks.tracing.trace import Trace
+from eager_hooks.values.lazy import LazyTensor
+from eager_hooks.values.operands import Operand, fresh_tensor, kind_of, of_real
 
 
 def catch(recorder: Recorder, form: Form, given: list[Operand]) -> list[Any]:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
-from eager_hooks import kernels, tf_private
+from eager_hooks import tf_private
+from eager_hooks.ops import kernels
 from eager_hooks.region import Literal, TensorType
 
 if TYPE_CHECKING:
     from eager_hooks.backend import Array
-    from eager_hooks.drafts import Draft
+    from eager_hooks.tracing.drafts import Draft
 
 EagerTensor = tf_private.EagerTensor
 

@@ -16,13 +16,13 @@ import tensorflow as tf
 
 from eager_hooks import tf_private
 from eager_hooks.atomic import lock, uninterrupted
-from eager_hooks.operands import for_tape
 from eager_hooks.region import TensorType
+from eager_hooks.values.operands import for_tape
 
 if TYPE_CHECKING:
-    from eager_hooks.drafts import Draft
     from eager_hooks.sites import Line, Site
-    from eager_hooks.trace import Step
+    from eager_hooks.tracing.drafts import Draft
+    from eager_hooks.tracing.trace import Step
 
 
 class Event(NamedTuple):

@@ -9,15 +9,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from eager_hooks import folding, kernels, reasons, tf_private
+from eager_hooks import reasons, tf_private
 from eager_hooks.atomic import lock, uninterrupted
 from eager_hooks.errors import StrictError
-from eager_hooks.lazy import EagerTensor, LazyTensor
 from eager_hooks.ledger import HostOp, counts, ledger
-from eager_hooks.recorder import Recorder, drain_users
+from eager_hooks.ops import folding, kernels
 from eager_hooks.region import READERS, Layout
 from eager_hooks.sites import user_line
-from eager_hooks.variables import RESOURCE, Cell, cell_of
+from eager_hooks.tracing.recorder import Recorder, drain_users
+from eager_hooks.values.lazy import EagerTensor, LazyTensor
+from eager_hooks.values.variables import RESOURCE, Cell, cell_of
 
 _PLAIN = frozenset({bool, bytes, float, int, str, type(None), tf.DType})
 _TENSOR_LIKE = (EagerTensor, tf_private.BaseResourceVariable)

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
-from eager_hooks import folding, kernels, tf_private
-from eager_hooks.lazy import LazyTensor
+from eager_hooks import tf_private
+from eager_hooks.ops import folding, kernels
 from eager_hooks.region import Literal, TensorType, literal, type_of
-from eager_hooks.variables import Cell
+from eager_hooks.values.lazy import LazyTensor
+from eager_hooks.values.variables import Cell
 
 if TYPE_CHECKING:
     from eager_hooks.backend import Array, Backend

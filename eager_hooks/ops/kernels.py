@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from eager_hooks import tf_private
+from eager_hooks.ops.schemas import schema
 from eager_hooks.region import Attrs, Op
-from eager_hooks.schemas import schema
 
 _NUMERIC = frozenset(
     [tf.bool, tf.bfloat16, tf.float16, tf.float32, tf.float64, tf.complex64, tf.complex128]

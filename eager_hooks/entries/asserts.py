@@ -14,15 +14,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from eager_hooks import operands, scopes, tf_private
+from eager_hooks import scopes, tf_private
 from eager_hooks.atomic import lock
-from eager_hooks.catching import emit
-from eager_hooks.lazy import EagerTensor, LazyTensor
-from eager_hooks.operands import kind_of
+from eager_hooks.entries.catching import emit
 from eager_hooks.patching import Handler, divert, wrap
-from eager_hooks.recorder import Recorder, threads
-from eager_hooks.signatures import Form, Signature
 from eager_hooks.sites import user_line
+from eager_hooks.tracing.recorder import Recorder, threads
+from eager_hooks.tracing.signatures import Form, Signature
+from eager_hooks.values import operands
+from eager_hooks.values.lazy import EagerTensor, LazyTensor
+from eager_hooks.values.operands import kind_of
 
 _PLAIN = frozenset({bool, bytes, int, str, type(None)})
 # A message that holds the number of the step, say, would make every region a new one.

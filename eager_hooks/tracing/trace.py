@@ -6,15 +6,15 @@ import weakref
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from eager_hooks.boundaries import Novelties
-from eager_hooks.operands import Operand, kind_of
 from eager_hooks.region import Attrs, Literal
-from eager_hooks.signatures import Form, Signature
+from eager_hooks.tracing.boundaries import Novelties
+from eager_hooks.tracing.signatures import Form, Signature
+from eager_hooks.values.operands import Operand, kind_of
 
 if TYPE_CHECKING:
     from eager_hooks.backend import Backend
-    from eager_hooks.function_calls import Calls
-    from eager_hooks.plans import Ending
+    from eager_hooks.entries.function_calls import Calls
+    from eager_hooks.running.plans import Ending
     from eager_hooks.sites import Line, Site
 
 #: The prefixes that TFR leaves to TensorFlow.

@@ -5,10 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from eager_hooks import host, tf_private
-from eager_hooks.lazy import LazyTensor, all_real
+from eager_hooks import tf_private
+from eager_hooks.entries import host
 from eager_hooks.patching import wrap
-from eager_hooks.recorder import threads
+from eager_hooks.tracing.recorder import threads
+from eager_hooks.values.lazy import LazyTensor, all_real
 
 
 def install() -> None:

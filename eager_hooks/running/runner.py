@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import tensorflow as tf
 
 from eager_hooks.atomic import uninterrupted
-from eager_hooks.drafts import Draft
-from eager_hooks.flights import MAX_IN_FLIGHT, Flights
 from eager_hooks.ledger import ledger
-from eager_hooks.plans import Ending
+from eager_hooks.running.flights import MAX_IN_FLIGHT, Flights
+from eager_hooks.running.plans import Ending
+from eager_hooks.tracing.drafts import Draft
 
 if TYPE_CHECKING:
-    from eager_hooks.trace import Trace
+    from eager_hooks.tracing.trace import Trace
 
 
 class Runner:

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import tensorflow as tf
 
 from eager_hooks.ledger import counts
-from eager_hooks.operands import on_device
+from eager_hooks.values.operands import on_device
 
 if TYPE_CHECKING:
     from eager_hooks.backend import Array, Backend
-    from eager_hooks.drafts import Draft
-    from eager_hooks.lazy import LazyTensor
-    from eager_hooks.plans import Plan
-    from eager_hooks.variables import Cell
+    from eager_hooks.running.plans import Plan
+    from eager_hooks.tracing.drafts import Draft
+    from eager_hooks.values.lazy import LazyTensor
+    from eager_hooks.values.variables import Cell
 
 #: How many regions Python may be ahead of the device.
 MAX_IN_FLIGHT = 3

@@ -8,17 +8,18 @@ from typing import Any
 
 import tensorflow as tf
 
-from eager_hooks import kernels, tf_private
+from eager_hooks import tf_private
+from eager_hooks.ops import kernels
 from eager_hooks.patching import wrap
 
-_by_name: dict[str, Definition] = {}
+_by_name: dict[str, RegisteredFunction] = {}
 
 
 def install() -> None:
     wrap(tf_private.pywrap_tfe, "TFE_ContextRemoveFunction", _remove)
 
 
-class Definition:
+class RegisteredFunction:
     """A function and those that it calls. A pending call can still run it after it is freed."""
 
     def __init__(self, name: str) -> None:
@@ -41,7 +42,7 @@ class Definition:
     def _revived(self) -> Iterator[str]:
         """Registers copies under new names, since the old ones may mean other functions by now."""
         context, suffix = tf_private.context(), f"_{tf_private.new_id()}"
-        with contextlib.ExitStack() as registered:
+        with contextlib.ExitStack() as copies:
             for original in self.library.values():
                 copy = type(original).FromString(original.SerializeToString())
                 copy.signature.name += suffix
@@ -50,12 +51,12 @@ class Definition:
                         if reference.name in self.library:
                             reference.name += suffix
                 context.add_function_def(copy)
-                registered.callback(context.remove_function, copy.signature.name)
+                copies.callback(context.remove_function, copy.signature.name)
             yield self.name + suffix
 
 
-def definition_of(name: str) -> Definition:
-    return _by_name.get(name) or _by_name.setdefault(name, Definition(name))
+def registered_as(name: str) -> RegisteredFunction:
+    return _by_name.get(name) or _by_name.setdefault(name, RegisteredFunction(name))
 
 
 def _remove(stock: Any, context: Any, name: str | bytes) -> None:

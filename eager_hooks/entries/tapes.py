@@ -7,14 +7,15 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eager_hooks import operands, reasons, tf_private
+from eager_hooks import reasons, tf_private
 from eager_hooks.atomic import lock, uninterrupted, uninterrupted_within
-from eager_hooks.journal import Event, Journal, JournalTape
-from eager_hooks.lazy import EagerTensor, LazyTensor
 from eager_hooks.patching import wrap
-from eager_hooks.recorder import Recorder, threads
 from eager_hooks.sites import user_line
-from eager_hooks.variables import Cell, cell_of_variable
+from eager_hooks.tracing.journal import Event, Journal, JournalTape
+from eager_hooks.tracing.recorder import Recorder, threads
+from eager_hooks.values import operands
+from eager_hooks.values.lazy import EagerTensor, LazyTensor
+from eager_hooks.values.variables import Cell, cell_of_variable
 
 # The native calls that show tensors to the real tapes, and which argument holds those tensors.
 _RECORDERS = {

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import tensorflow as tf
 
-from eager_hooks import variables
 from eager_hooks.region import Region
+from eager_hooks.values import variables
 
 
 def sources(region: Region, inputs: Iterable[tf.Tensor]) -> list[tf.Tensor]:

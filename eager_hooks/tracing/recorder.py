@@ -11,21 +11,23 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import tensorflow as tf
 from absl import logging
 
-from eager_hooks import boundaries, modes, reasons, tf_private
+from eager_hooks import reasons, tf_private
 from eager_hooks.atomic import lock, uninterrupted
-from eager_hooks.drafts import Draft
+from eager_hooks.entries import modes
 from eager_hooks.errors import ShapesVary
-from eager_hooks.lazy import LazyTensor
-from eager_hooks.operands import Operand, for_tape, is_on_host, on_host
-from eager_hooks.rehearsals import Rehearsal
-from eager_hooks.runner import Runner
-from eager_hooks.signatures import Signature
+from eager_hooks.running.runner import Runner
 from eager_hooks.sites import Site, user_line, user_site
-from eager_hooks.variables import Cell
+from eager_hooks.tracing import boundaries
+from eager_hooks.tracing.drafts import Draft
+from eager_hooks.tracing.rehearsals import Rehearsal
+from eager_hooks.tracing.signatures import Signature
+from eager_hooks.values.lazy import LazyTensor
+from eager_hooks.values.operands import Operand, for_tape, is_on_host, on_host
+from eager_hooks.values.variables import Cell
 
 if TYPE_CHECKING:
     from eager_hooks.remembered.recordings import Recording
-    from eager_hooks.trace import Step, Trace
+    from eager_hooks.tracing.trace import Step, Trace
 
 #: The recorders of the threads that have expansion on.
 active: list[Recorder] = []

@@ -11,19 +11,19 @@ from typing import Any
 
 import tensorflow as tf
 
-from eager_hooks import folding
-from eager_hooks.arguments import operand_of
 from eager_hooks.atomic import lock
 from eager_hooks.backend import Callee, Support
-from eager_hooks.catching import as_constant, emit
-from eager_hooks.definitions import Definition, definition_of
+from eager_hooks.entries.arguments import operand_of
+from eager_hooks.entries.catching import as_constant, emit
 from eager_hooks.errors import HostOpError
-from eager_hooks.operands import Operand, fresh_tensor, kind_of
-from eager_hooks.recorder import Recorder, active
+from eager_hooks.ops import folding
+from eager_hooks.ops.registered import RegisteredFunction, registered_as
 from eager_hooks.region import Literal
-from eager_hooks.signatures import Form, Signature
-from eager_hooks.trace import Trace
-from eager_hooks.variables import RESOURCE
+from eager_hooks.tracing.recorder import Recorder, active
+from eager_hooks.tracing.signatures import Form, Signature
+from eager_hooks.tracing.trace import Trace
+from eager_hooks.values.operands import Operand, fresh_tensor, kind_of
+from eager_hooks.values.variables import RESOURCE
 
 #: The name of the op that stands for a call, with the function as its attribute `f`.
 CALL = "StatefulPartitionedCall"
@@ -32,23 +32,23 @@ CALL = "StatefulPartitionedCall"
 class Calls:
     """What a trace knows of the calls of one function."""
 
-    def __init__(self, definition: Definition, attrs: tuple[Any, ...]) -> None:
-        self._definition, self._attrs = definition, attrs
+    def __init__(self, registered: RegisteredFunction, attrs: tuple[Any, ...]) -> None:
+        self._registered, self._attrs = registered, attrs
         self.count = 0
         #: Whether no call will ever join.
         self.refused = False
         self.callee: Callee | None = None
 
     def study(self, trace: Trace) -> None:
-        callee = self.callee = trace.backend.callee(self._definition, self._run)
+        callee = self.callee = trace.backend.callee(self._registered, self._run)
         self.refused = callee is None
         if callee:
             self.form = Form(CALL, callee.attrs, Support(frozenset(), callee.guard, self._run))
         else:
-            self._definition.library.clear()
+            self._registered.library.clear()
 
     def _run(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        results = self._definition.run(tensors, self._attrs)
+        results = self._registered.run(tensors, self._attrs)
         return [result for result in results if result._datatype_enum() != RESOURCE]
 
 
@@ -59,10 +59,10 @@ def join(recorder: Recorder, name: str, inputs: Sequence[Any], attrs: Any) -> li
     if len(active) > 1 and not trace.always:
         return None
     with lock:
-        definition, attrs = definition_of(name), tuple(attrs or ())
-        calls = trace.calls.get(key := (definition, repr(attrs)))
+        registered, attrs = registered_as(name), tuple(attrs or ())
+        calls = trace.calls.get(key := (registered, repr(attrs)))
         if calls is None:
-            calls = trace.calls[key] = Calls(definition, attrs)
+            calls = trace.calls[key] = Calls(registered, attrs)
             trace.keep_in_bounds()
         calls.count += 1
         if calls.refused or (calls.count == 1 and not trace.always):

@@ -11,20 +11,20 @@ import tensorflow as tf
 
 from eager_hooks import tf_private
 from eager_hooks.errors import late_error
-from eager_hooks.lazy import LazyTensor
 from eager_hooks.ledger import counts
-from eager_hooks.operands import Operand, on_host
 from eager_hooks.region import TensorType
 from eager_hooks.sites import Line, Site, user_site
-from eager_hooks.variables import Cell
+from eager_hooks.values.lazy import LazyTensor
+from eager_hooks.values.operands import Operand, on_host
+from eager_hooks.values.variables import Cell
 
 if TYPE_CHECKING:
-    from eager_hooks.boundaries import Stray
-    from eager_hooks.journal import Journal
-    from eager_hooks.recorder import Recorder
-    from eager_hooks.rehearsals import Rehearsal
-    from eager_hooks.signatures import Signature
-    from eager_hooks.trace import Step, Trace
+    from eager_hooks.tracing.boundaries import Stray
+    from eager_hooks.tracing.journal import Journal
+    from eager_hooks.tracing.recorder import Recorder
+    from eager_hooks.tracing.rehearsals import Rehearsal
+    from eager_hooks.tracing.signatures import Signature
+    from eager_hooks.tracing.trace import Step, Trace
 
 
 class Draft:

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 from eager_hooks import reasons, tf_private
 
 if TYPE_CHECKING:
-    from eager_hooks.drafts import Draft
     from eager_hooks.sites import Line, Site
-    from eager_hooks.trace import Step
+    from eager_hooks.tracing.drafts import Draft
+    from eager_hooks.tracing.trace import Step
 
 #: No region has more ops, or holds on to more bytes of input.
 MAX_OPS, MAX_BYTES = 20_000, 1 << 31

@@ -1,0 +1,1 @@
+"""What is known of TensorFlow's ops and functions, and how to run them on its kernels."""

@@ -1,0 +1,1 @@
+"""The trace, and how each thread's draft walks down it until it is cut."""

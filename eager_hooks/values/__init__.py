@@ -1,0 +1,1 @@
+"""What ops take and give: lazy tensors, real ones, literals and variables."""

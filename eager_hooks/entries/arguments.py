@@ -118,7 +118,7 @@ def _frozen(value: Any) -> Hashable:
         return value
     if kind is tf.DType:
         return kind, value._type_enum
-    if kind is list or kind is tuple:
+    if isinstance(value, list | tuple):  # of a `tf.Module`, they are subclasses
         return list, *map(_frozen, value)
     if kind in _ATTR_TYPES or isinstance(value, np.generic | np.dtype | tf.TensorShape):
         return kind, repr(value)

@@ -2,12 +2,16 @@
 
 In eager they are Python that reads a condition, which would cut the region. Instead each becomes an
 `Assert` op whose kernel is that same Python, so that a replay raises TensorFlow's own exception.
+Its message may hold the number of the step, and must not make every region a new one. So the plain
+arguments are no part of the op: their digest is its last operand.
 """
 
 from __future__ import annotations
 
 import functools
+import hashlib
 import inspect
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,22 +21,25 @@ import tensorflow as tf
 from eager_hooks import scopes, tf_private
 from eager_hooks.atomic import lock
 from eager_hooks.entries.catching import emit
+from eager_hooks.ops import kernels
 from eager_hooks.patching import Handler, divert, wrap
-from eager_hooks.sites import user_line
+from eager_hooks.region import Literal, literal
 from eager_hooks.tracing.recorder import Recorder, threads
 from eager_hooks.tracing.signatures import Form, Signature
 from eager_hooks.values import operands
 from eager_hooks.values.lazy import EagerTensor, LazyTensor
 from eager_hooks.values.operands import kind_of
 
-_PLAIN = frozenset({bool, bytes, int, str, type(None)})
-# A message that holds the number of the step, say, would make every region a new one.
-_MAX_WORDINGS = 16
+_PLAIN = frozenset({bool, bytes, float, int, str, type(None)})
+
+#: The plain arguments behind each digest, for as long as a draft holds it.
+_wordings: weakref.WeakKeyDictionary[Literal, list[Any]] = weakref.WeakKeyDictionary()
 
 
-class _Tensor(NamedTuple):
-    """Stands for a tensor among an assert's arguments."""
+class _Blank(NamedTuple):
+    """Stands for a tensor or a plain value among an assert's arguments."""
 
+    is_tensor: bool
     position: int
 
 
@@ -50,11 +57,11 @@ def _assert(stock: Callable[..., Any]) -> Handler:
 
     def handler(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         recorder = threads.recorder
-        if recorder.catches():
+        if _may_guard(recorder):
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             condition = bound.args[0]
-            if _may_wait(recorder, condition) and _guard(recorder, stock, condition, bound.args):
+            if _guard(recorder, stock, condition, bound.args):
                 return None
         return stock(*args, **kwargs)
 
@@ -64,7 +71,7 @@ def _assert(stock: Callable[..., Any]) -> Handler:
 def _compare(stock: Callable[..., Any], *args: Any) -> Any:
     """Takes a symbol, a name, the comparison in TensorFlow and in NumPy, `x`, `y` and the rest."""
     recorder = threads.recorder
-    if recorder.catches() and any(_may_wait(recorder, side) for side in args[4:6]):
+    if _may_guard(recorder) and any(type(side) is LazyTensor for side in args[4:6]):
         sides = [tf.convert_to_tensor(side) for side in args[4:6]]
         args = *args[:4], *sides, *args[6:]
         if _guard(recorder, stock, tf.reduce_all(args[2](*sides)), args):
@@ -72,37 +79,34 @@ def _compare(stock: Callable[..., Any], *args: Any) -> Any:
     return stock(*args)
 
 
-def _may_wait(recorder: Recorder, value: Any) -> bool:
-    """Whether a value is computed by the draft, cold or hot, or else is still on the device."""
-    if type(value) is not LazyTensor or recorder.draft.trace.verifying:
+def _may_guard(recorder: Recorder) -> bool:
+    if not recorder.catches():
         return False
-    return value._origin is recorder.draft or value._real is None
+    trace = recorder.draft.trace
+    return not trace.verifying and not "Assert".startswith(trace.skip)
 
 
 def _guard(recorder: Recorder, stock: Any, condition: Any, args: Sequence[Any]) -> bool:
     """Adds the op for `stock(*args)`, or says that it cannot."""
-    trace, tensors = recorder.draft.trace, [condition]
     if type(condition) is not LazyTensor or condition.dtype != tf.bool or condition.shape.rank:
         return False
+    trace, tensors, words = recorder.draft.trace, [condition], list[Any]()
     with lock:
         try:
-            frozen = _freeze(tuple(args), tensors)
+            blanks = _blanked(tuple(args), tensors, words)
         except _Unusual:
             return False
-        given = [x if type(x) is LazyTensor else operands.of_real(x) for x in tensors]
+        digest = _digest(repr(words))
+        _wordings[digest] = words
+        given = [*(x if type(x) is LazyTensor else operands.of_real(x) for x in tensors), digest]
         kinds = tuple(map(kind_of, given))
-        signature = trace.signatures.get(key := (stock, frozen, kinds))
+        signature = trace.signatures.get(key := (stock, blanks, kinds))
         if signature is None:
-            wordings = trace.wordings.setdefault((stock, user_line()), set())
-            if "Assert".startswith(trace.skip) or len(wordings) >= _MAX_WORDINGS:
-                return False
-            wordings.add(frozen)
             attrs = ("T", tuple(kind.dtype for kind in kinds[1:])), ("summarize", 0)
-            kernel = functools.partial(_check, stock, frozen)
-            form = Form(
-                "Assert", attrs, trace.backend.support("Assert", attrs)._replace(kernel=kernel)
-            )
-            signature = trace.signatures[key] = Signature(form, kinds, attrs)
+            kernel = functools.partial(_check, stock, blanks)
+            support = trace.backend.support("Assert", attrs)._replace(kernel=kernel)
+            signature = Signature(Form("Assert", attrs, support), kinds, attrs)
+            trace.signatures[key] = signature
         for operand in given:
             recorder.admit(operand)
         if recorder.recording:  # a template would give the exception of a kernel
@@ -114,11 +118,17 @@ def _guard(recorder: Recorder, stock: Any, condition: Any, args: Sequence[Any]) 
     return True
 
 
-def _check(stock: Any, frozen: Any, tensors: Sequence[tf.Tensor]) -> list[Any]:
+@functools.lru_cache(maxsize=256)
+def _digest(text: str) -> Literal:
+    digest = hashlib.blake2b(text.encode(), digest_size=8).digest()
+    return literal(kernels.constant(int.from_bytes(digest, signed=True), tf.int64))
+
+
+def _check(stock: Any, blanks: Any, tensors: Sequence[tf.Tensor]) -> list[Any]:
     if not tensors[0]._numpy():
         try:
             with scopes.stepping_aside():
-                stock(*_thaw(frozen, tensors))
+                stock(*_filled(blanks, tensors, _wordings[literal(tensors[-1])]))
         except tf.errors.OpError as error:
             failure = tf_private.KernelError(error.message, error.error_code, {})
             failure.raised = error
@@ -126,25 +136,25 @@ def _check(stock: Any, frozen: Any, tensors: Sequence[tf.Tensor]) -> list[Any]:
     return []
 
 
-def _freeze(value: Any, tensors: list[Any]) -> Any:
-    """A hashable form of an argument. Its tensors go to the end of `tensors`."""
+def _blanked(value: Any, tensors: list[Any], words: list[Any]) -> Any:
+    """A hashable form of an argument, whose tensors and plain values are added to the lists."""
     kind = type(value)
     if kind is LazyTensor or (kind is EagerTensor and operands.of_real(value) is not None):
         tensors.append(value)
-        return _Tensor(len(tensors) - 1)
+        return _Blank(True, len(tensors) - 1)
+    if kind in _PLAIN:
+        words.append(value)
+        return _Blank(False, len(words) - 1)
     if kind is list or kind is tuple:
-        return kind, *(_freeze(item, tensors) for item in value)
-    if kind is float:
-        return kind, value.hex()
-    if kind in _PLAIN or inspect.isfunction(value) or kind is np.ufunc:
-        return kind, value
+        return kind, *(_blanked(item, tensors, words) for item in value)
+    if inspect.isfunction(value) or kind is np.ufunc:
+        return value
     raise _Unusual
 
 
-def _thaw(frozen: Any, tensors: Sequence[tf.Tensor]) -> Any:
-    if type(frozen) is _Tensor:
-        return tensors[frozen.position]
-    kind, *parts = frozen
-    if kind is list or kind is tuple:
-        return kind(_thaw(part, tensors) for part in parts)
-    return float.fromhex(*parts) if kind is float else parts[0]
+def _filled(blanks: Any, tensors: Sequence[tf.Tensor], words: Sequence[Any]) -> Any:
+    if type(blanks) is _Blank:
+        return (tensors if blanks.is_tensor else words)[blanks.position]
+    if type(blanks) is tuple:
+        return blanks[0](_filled(part, tensors, words) for part in blanks[1:])
+    return blanks

@@ -20,13 +20,14 @@ from eager_hooks.remembered.calls import call_on_tensors
 from eager_hooks.tracing.recorder import threads
 from eager_hooks.tracing.trace import traces
 
-_MODULES = (tf, tf.image, tf.linalg, tf.math, tf.nn, tf.signal)
+_MODULES = (tf, tf.bitwise, tf.compat.v1.nn, tf.image, tf.linalg, tf.math, tf.nn, tf.signal)
 # These take functions, or make no ops, so that looking for a template would only cost time.
 _LEFT_ALONE = (tf.cond, tf.convert_to_tensor, tf.numpy_function, tf.print, tf.py_function)
 
 
 def install() -> None:
-    for function in functions_of(_MODULES):
+    stateless = {each for each in functions_of([tf.random]) if "stateless" in each.__name__}
+    for function in functions_of(_MODULES) | stateless:
         if hasattr(function, "_tf_fallback_dispatchers") and function not in _LEFT_ALONE:
             divert(function, _remembered)
     for switch in tf_private.MODE_SWITCHES:

@@ -26,11 +26,21 @@ ATTACHED = ("_keras_logits", "_keras_mask")
 _MAX_ARRAY_BYTES = 256
 _Variable = tf_private.ResourceVariable
 
+
+def _tracked(items: Iterable[Any]) -> Iterable[Any]:
+    """What a list or tuple becomes as an attribute of a `tf.Module`: axes, strides, a shape."""
+    if not all(item is None or type(item) is int for item in items):
+        raise Unkeyable
+    return items
+
+
 #: For more types: the plain values that stand for an object, or `Unkeyable`.
 describers: dict[type, Callable[[Any], Iterable[Any]]] = {
     dict: lambda mapping: (*mapping, *mapping.values()),
     tf.IndexedSlices: lambda rows: (rows.values, rows.indices, rows.dense_shape),
     tf.TensorShape: lambda shape: (None if shape.rank is None else shape.as_list(),),
+    tf_private.ListWrapper: _tracked,
+    tf_private.TupleWrapper: _tracked,
     range: lambda numbers: (numbers.start, numbers.stop, numbers.step),
 }
 

@@ -75,7 +75,11 @@ class Recording:
                 self._shared.add(number)
             return number
         number = -1 - len(self._constants)
-        if self.made([operand]) and operand._kind.bytes <= _MAX_CONSTANT_BYTES:
+        # A template that runs inside this call holds its shared constants in lazy tensors.
+        is_shared = (
+            type(operand) is LazyTensor and operand._literal and operand._id > self._first_id
+        )
+        if (is_shared or self.made([operand])) and operand._kind.bytes <= _MAX_CONSTANT_BYTES:
             self._numbers[operand._id] = number
             operand = operand._literal or literal(operand)
         if type(operand) is not Literal:  # it came from somewhere that the key does not cover
@@ -91,7 +95,9 @@ class Recording:
             return None
         leaves = tuple(map(self._number, operands))
         nodes = counts.nodes - self._nodes
-        if not self.pure or not nodes:
+        # With no op, it is there for some effect, unless it gives an operand back as a cast may.
+        gives_back = bool(leaves) and min(leaves) >= 0
+        if not self.pure or not (nodes or gives_back):
             return None
         return Template(
             steps=tuple(self._steps),

@@ -90,12 +90,12 @@ class Shortcut:
         self.is_simple = bool(self.single) and not (new or self.is_careful or self.written)
         size = sum(kind.bytes for step in ops for kind in step.signature.op.results)
         #: Its steps, if all their results are small enough to keep while they run on kernels.
-        self.cold_steps = ops if len(ops) == 1 or size <= _MAX_COLD_BYTES else []
+        self.cold_steps: Any = ops if len(ops) == 1 or size <= _MAX_COLD_BYTES else None
 
     def take(self, draft: Draft, operands: Sequence[Operand]) -> Any:
         """The call's result. The recorder must be busy since the lookup. This is the hot path."""
         deferring = draft.deferring
-        if not (self.step.ahead if deferring else self.cold_steps and len(active) == 1):
+        if not (self.step.ahead if deferring else self.cold_steps is not None and len(active) == 1):
             return BLOCKED
         try:
             for position, slot in self.sources:

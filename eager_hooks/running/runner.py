@@ -121,6 +121,7 @@ class Runner:
                         self._start_draft(after_hot=is_hot)
                         return
             self._catch_up()
+            trace.kernel_seconds += draft.kernel_seconds
             if plan:
                 plan.program.ran_on_kernels(draft.kernel_seconds)
             trace.keep_in_bounds()

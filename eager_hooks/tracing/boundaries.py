@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from eager_hooks import reasons, tf_private
 
 if TYPE_CHECKING:
     from eager_hooks.sites import Line, Site
     from eager_hooks.tracing.drafts import Draft
-    from eager_hooks.tracing.trace import Step
+    from eager_hooks.tracing.trace import Step, Trace
 
 #: No region has more ops, or holds on to more bytes of input.
 MAX_OPS, MAX_BYTES = 20_000, 1 << 31
@@ -23,10 +23,14 @@ MAX_OPS, MAX_BYTES = 20_000, 1 << 31
 _LONG_OPS, _LONG_BYTES = 4096, 1 << 29
 # A loop that writes no variable is unrolled until it is worth a call.
 _UNROLLED_OPS, _UNROLLED_BYTES = 512, 1 << 26
+# Beside so long on kernels, a cut costs little. So a *heavy* stretch between shapes that change is
+# kept apart, to be compiled once, and not again with each of those shapes.
+_HEAVY_SECONDS = 2e-3
 _MAX_BRANCHES = 8
 # An op is stable once it has come up in this many stray drafts, with no long gap. A remembered call
-# needs fewer, the more ops it has.
+# needs fewer, the more ops it has, and the fewest are enough once their kernels have taken long.
 _STABLE_STREAK, _MIN_STREAK, _STABLE_OPS, _MAX_GAP = 32, 4, 256, 16
+_STABLE_SECONDS = 0.1
 
 _NEW_BEFORE_DRIFTING, _PROBE_EVERY = 6, 16
 
@@ -36,10 +40,12 @@ _stray_numbers = itertools.count()
 class Streak:
     """How often a signature or a template has come up lately where the trace had never been."""
 
-    __slots__ = ("count", "last", "needed")
+    __slots__ = ("began", "count", "heavy_sites", "last", "needed")
 
     def __init__(self, ops: int = 1) -> None:
-        self.count, self.last = 0, -1
+        self.count, self.last, self.began = 0, -1, 0.0
+        #: Where it has been the start of a heavy stretch.
+        self.heavy_sites: tuple[Site, ...] = ()
         self.needed = min(_STABLE_STREAK, max(_MIN_STREAK, _STABLE_OPS // max(ops, 1)))
 
 
@@ -88,27 +94,32 @@ class Stray:
                 self._writes.add(write)
         self._last = end
 
-    def is_stable(self, streak: Streak) -> bool:
+    def is_stable(self, streak: Streak, clock: float) -> bool:
         """Counts this draft towards the streak, and says whether that is long."""
         if streak.last != self._number:
-            streak.count = 1 + (streak.count if self._number - streak.last <= _MAX_GAP else 0)
-            streak.last = self._number
-        return streak.count > streak.needed
+            if not streak.count or self._number - streak.last > _MAX_GAP:
+                streak.count, streak.began = 0, clock
+            streak.count, streak.last = streak.count + 1, self._number
+        is_costly = clock - streak.began > _STABLE_SECONDS
+        return streak.count > (_MIN_STREAK if is_costly else streak.needed)
 
 
 def reason_to_cut(draft: Draft, edge: Hashable, site: Site, streak: Streak | None) -> str | None:
     """Why to cut before a new edge, which is a signature or an event."""
     stray = draft.stray = draft.stray or Stray()
-    is_stable = streak is not None and stray.is_stable(streak)
+    is_stable = streak is not None and stray.is_stable(streak, draft.trace.kernel_seconds)
     if not draft.step.size:
         return None
     if draft.step.bytes < MAX_BYTES and draft.journal and draft.journal.awaits_gradient():
         return None
     draft.step.ends = _lasting_reason(draft, stray, edge, site)
+    if draft.step.ends or draft.trace.always or not tf_private.tapes_idle():
+        return draft.step.ends
+    if streak and site in streak.heavy_sites:
+        draft.step.ends = reasons.DIVERGENCE
     # What recurs behind shapes that are new starts from the root. The answer is not kept: if these
     # shapes come again, they were only warming up, and the region may as well go on.
-    restarts = is_stable and draft.novelty and not draft.trace.always and tf_private.tapes_idle()
-    return draft.step.ends or (reasons.DIVERGENCE if restarts else None)
+    return reasons.DIVERGENCE if is_stable and draft.novelty else draft.step.ends
 
 
 def _lasting_reason(draft: Draft, stray: Stray, edge: Hashable, site: Site) -> str | None:
@@ -124,5 +135,22 @@ def _lasting_reason(draft: Draft, stray: Stray, edge: Hashable, site: Site) -> s
         return reasons.STEP
     if draft.trace.always:
         return None
+    if draft.kernel_seconds >= _HEAVY_SECONDS and _forks_on_shapes(step, edge):
+        if draft.restart:
+            _keep_apart(draft.trace, *draft.restart)
+        return reasons.DIVERGENCE
     compiled = draft.deferring and step.ending and any(p.program.ready for p in step.ending.plans)
     return reasons.DIVERGENCE if compiled or step.branches >= _MAX_BRANCHES else None
+
+
+def _keep_apart(trace: Trace, streak: Streak, site: Site) -> None:
+    if site not in streak.heavy_sites:
+        streak.heavy_sites += (site,)
+        trace.forget_paths()  # some of them run through it
+
+
+def _forks_on_shapes(step: Step, edge: Any) -> bool:
+    """Whether the same op has followed this step before, on other shapes."""
+    signatures = (getattr(after, "signature", None) for after in step.edges.values())
+    form = getattr(edge, "form", None)
+    return any(each and each is not edge and each.form is form for each in signatures)

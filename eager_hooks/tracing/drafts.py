@@ -19,7 +19,7 @@ from eager_hooks.values.operands import Operand, on_host
 from eager_hooks.values.variables import Cell
 
 if TYPE_CHECKING:
-    from eager_hooks.tracing.boundaries import Stray
+    from eager_hooks.tracing.boundaries import Stray, Streak
     from eager_hooks.tracing.journal import Journal
     from eager_hooks.tracing.recorder import Recorder
     from eager_hooks.tracing.rehearsals import Rehearsal
@@ -53,6 +53,8 @@ class Draft:
         self.error: BaseException | None = None
         #: What `boundaries` has noted since the draft left the known paths.
         self.stray: Stray | None = None
+        #: The streak and the site of its first op, if `boundaries` has just cut before that.
+        self.restart: tuple[Streak, Site] | None = None
         #: Where its first op ran. Programs share steps, so the trace's own note may be another's.
         #: Finding it takes time, which a draft that follows a hot one does not spend.
         self.site: Site | None = None

@@ -179,6 +179,8 @@ class Recorder(Runner):
             if reason is None:
                 return step, slots, site
             self.cut(reason)
+            if streak and site:
+                self.draft.restart = streak, site
 
     def _is_checkable(self, signature: Signature, operands: Sequence[Operand]) -> bool:
         """Whether the op's guard can be decided now, hot or cold."""

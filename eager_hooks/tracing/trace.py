@@ -95,14 +95,14 @@ class Trace:
         self.failed_lines: set[Line] = set()
         self.root = Step(None, ahead=always)
         self.steps = 0
+        #: What the regions that ran on kernels have taken.
+        self.kernel_seconds = 0.0
         self.novelties = Novelties()
         self.forms: dict[Hashable, Form] = {}
         self.signatures: dict[Hashable, Signature] = {}
         self.folds: dict[Hashable, list[Literal] | None] = {}
         self.templates: dict[Hashable, Any] = {}
         self.calls: dict[Hashable, Calls] = {}
-        #: For each assert in the user's code, the messages that it has been given.
-        self.wordings: dict[Hashable, set[Hashable]] = {}
         traces.add(self)
 
     def form(self, name: str, attrs: Attrs) -> Form:
@@ -147,7 +147,7 @@ class Trace:
 
     def _tables(self) -> list[dict[Hashable, Any]]:
         """Those that steps of the tree depend on."""
-        return [self.forms, self.signatures, self.templates, self.calls, self.wordings]
+        return [self.forms, self.signatures, self.templates, self.calls]
 
     def keep_in_bounds(self) -> None:
         if len(self.folds) > MAX_ENTRIES:

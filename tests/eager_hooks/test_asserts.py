@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 
 import tfr_expand
+from eager_hooks.entries import asserts
 from tests.support import computed, on_xla
 
 # Each holds for [1, 2] and fails for [-1, 2].
@@ -64,9 +65,10 @@ def test_an_assert_on_the_hosts_values_raises_at_the_op():
             tf.debugging.assert_positive(tf.constant([-1.0, 2.0]))
 
 
-def test_messages_that_keep_changing_do_not_keep_compiling():
-    with on_xla() as grown:
+def test_messages_that_keep_changing_neither_cut_nor_keep_compiling():
+    with pytest.raises(tf.errors.InvalidArgumentError, match="step 39"), on_xla() as grown:
         for step in range(40):
-            tf.debugging.assert_positive(computed(1.0), f"step {step}")
+            tf.debugging.assert_positive(computed(39.0 - step), f"step {step}")
+            asserts._digest.cache_clear()  # the draft alone must keep the message
             tfr_expand.sync()
-    assert grown.compiles < 20
+    assert grown.compiles <= 2 and grown.executions == 40

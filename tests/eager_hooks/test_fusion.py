@@ -11,6 +11,7 @@ from eager_hooks.running import flights
 from eager_hooks.tracing import boundaries
 from eager_hooks.tracing.recorder import threads
 from tests.support import assert_close, computed, counting, on_xla, to_numpy
+from tfr_expand.compilation.programs import programs
 
 TRACEABLE = (
     *("big_matmul", "black_scholes", "gnn", "heat_stencil", "kalman_filter", "keras_cnn"),
@@ -175,6 +176,34 @@ def test_the_stable_stretch_behind_a_growing_tensor_still_fuses():
         assert_close(decode(100), want)
     assert grown.compiles <= 2
     assert grown.ops_on_xla >= 8 * 12
+
+
+def test_a_heavy_stretch_between_growing_shapes_compiles_once_though_they_come_again(monkeypatch):
+    monkeypatch.setattr(boundaries, "_HEAVY_SECONDS", 0.0)
+    monkeypatch.setattr(boundaries, "_STABLE_SECONDS", 0.0)
+    w = tf.random.stateless_normal([33, 33], [1, 2]) / 6
+
+    def decode():
+        x = tf.ones([1, 33])
+        caches = [x, x, x]
+        for _ in range(10):
+            for layer, cache in enumerate(caches):
+                caches[layer] = tf.concat([cache, x], 0)
+                x = tf.reduce_mean(caches[layer], 0, keepdims=True)
+                x = tf.tanh(x @ w)
+                x = tf.tanh(x @ w)
+            x.numpy()
+        return x
+
+    want = decode()
+    with on_xla(compile="auto"):
+        for _ in range(5):
+            decode()
+        tfr_expand.wait_for_compiles()
+        assert_close(decode(), want)
+    used = [program for program in programs.values() if program.xla_runs]
+    with_w = [p for p in used if any(kind.shape == (33, 33) for kind in p.region.inputs)]
+    assert [[node.op.name for node in p.region.nodes] for p in with_w] == [["MatMul", "Tanh"] * 2]
 
 
 def test_tapes_that_never_repeat_go_untraced_until_they_settle():

@@ -44,11 +44,15 @@ def _variable():
 
 
 def _functions():
+    module = tf.Module()
+    module.axes = [1]
     return lambda: (
         tf.nn.moments(tf.linalg.band_part(X, 1, 0), [0]),
         tf.signal.frame(tf.math.softplus(X), 2, 1),
         tf.image.flip_left_right(X[..., None]),
         keras.ops.log_softmax(X),
+        tf.random.stateless_uniform([3], tf.bitwise.invert(LABELS[:2])),
+        tf.nn.moments(X, module.axes),
     )
 
 
@@ -139,6 +143,23 @@ def test_a_mutated_list_argument():
         return hot_then(lambda: tf.reduce_sum(X * 2.0, axes), lambda: axes.append(1))
 
     assert_like_eager(program)
+
+
+def test_a_mutated_list_of_a_module():
+    def program():
+        module = tf.Module()
+        module.axes = [0]
+        return hot_then(lambda: tf.reduce_sum(X, module.axes), lambda: module.axes.append(1))
+
+    assert_like_eager(program)
+
+
+def test_a_call_that_runs_no_op_gives_back_the_very_tensor():
+    with on_xla():
+        for _ in range(HOT):
+            y = X * 2.0
+            assert tf.cast(X, tf.float32) is X and tf.cast(y, tf.float32) is y
+            assert tf.cast(y, tf.float64).numpy().dtype == np.float64
 
 
 def test_a_function_that_reads_its_argument_is_not_remembered():

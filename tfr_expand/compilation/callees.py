@@ -16,7 +16,7 @@ from eager_hooks.ops import folding, kernels
 from eager_hooks.ops.registered import RegisteredFunction
 from eager_hooks.region import Attrs, Function, Literal, Op, Region, literal
 from eager_hooks.tracing.signatures import Kinds
-from tfr_expand.compilation.worker import worker
+from tfr_expand.compilation.worker import Job, worker
 from tfr_expand.composites import registry
 from tfr_expand.expansion import constants, graphs, tiers
 from tfr_expand.lowering import checks, guards, structured
@@ -112,8 +112,7 @@ class Callee:
         if self._always and trial.calls == 1:
             trial()
         elif not self._always and trial.calls == _CALLS:
-            trial.due = time.monotonic() + self._wait * len(self._trials)
-            worker.submit(trial)
+            worker.submit(Job(trial, time.monotonic() + self._wait * len(self._trials)))
         return trial.constants
 
 
@@ -122,7 +121,7 @@ class _Trial:
 
     def __init__(self, region: Region, kinds: Kinds) -> None:
         self._region, self._kinds = region, kinds
-        self.calls, self.due = 0, 0.0
+        self.calls = 0
         #: None until it has succeeded.
         self.constants: dict[int, Literal] | None = None
 

@@ -23,14 +23,15 @@ from tfr_expand.compilation.executables import Executable
 from tfr_expand.compilation.partitioned import builder_for
 from tfr_expand.compilation.race import Race
 from tfr_expand.compilation.verification import Verifier
-from tfr_expand.compilation.worker import Cancelled, worker
+from tfr_expand.compilation.worker import Cancelled, Job, worker
 from tfr_expand.composites.nesting import CycleError
 from tfr_expand.lowering.ops import LoweringError
 from tfr_expand.options import Options
 
 # Lowering is Python, and takes the interpreter from the user's program. So a compile starts only
-# once the region's kernels have taken so many times its cost, or the program as a whole has.
-_RENT, _PATIENCE = 2.0, 4.0
+# once the region's kernels have taken so many times its cost. Or else the program as a whole has,
+# and the region has gone on running.
+_RENT, _PATIENCE, _PATIENT_RUNS = 2.0, 4.0, 16
 _PYTHON_SECONDS_PER_OP = 15e-6
 
 _warned: set[str] = set()
@@ -73,6 +74,7 @@ class Program:
         self._is_trivial = policy.is_trivial(region)
         self._rent = _RENT * policy.compile_seconds(region)
         self._builder = builder_for(region, lines, options, target)
+        self._job: Job | None = None  # while the worker holds it back
         self._race: Race | None = None
         self._listeners: list[weakref.WeakMethod[Callable[[], None]]] = []
         self._verifier = Verifier(region, lines, options, target) if options.verify else None
@@ -102,8 +104,8 @@ class Program:
         self._rent -= seconds + _PYTHON_SECONDS_PER_OP * len(self.region.nodes)
         if self.state is State.COLD and self._is_hot():
             self._queue()
-        if self.state is State.QUEUED and self._rent <= 0 and self._job.due:
-            self._job.hurry()
+        if self._job and (self._rent <= 0 or self._has_waited()):
+            self._submit()
         if self._unraised:
             self._unraised = False
             raise StrictError(
@@ -117,11 +119,21 @@ class Program:
         return self._admission.admits(self.family, self.number, self.kernel_runs)
 
     def _queue(self) -> None:
-        patience = _PATIENCE * policy.compile_seconds(self.region)
         self._spend_a_compile()
-        self._job = _Job(self, 0.0 if self._builder.is_on_disk() else time.monotonic() + patience)
-        self.state = State.QUEUED
-        worker.submit(self._job)
+        self.state, self._job = State.QUEUED, Job(self.compile)
+        self._patient_until = time.monotonic() + _PATIENCE * policy.compile_seconds(self.region)
+        worker.hold(self._job)
+        if self._builder.is_on_disk():
+            self._submit()
+
+    def _has_waited(self) -> bool:
+        is_lasting = self.kernel_runs >= _PATIENT_RUNS and time.monotonic() > self._patient_until
+        return is_lasting and worker.has_time_to_spare()
+
+    def _submit(self) -> None:
+        job, self._job = self._job, None
+        if job:
+            worker.release(job)
 
     def _spend_a_compile(self) -> None:
         """Counts on the user's thread, whether or not the disk cache will have the executable."""
@@ -207,15 +219,3 @@ class Program:
             if self.executable is None:
                 self._become(State.LOST)
         return results
-
-
-class _Job:
-    def __init__(self, program: Program, due: float) -> None:
-        self._program, self.due = program, due
-
-    def hurry(self) -> None:
-        self.due = 0.0
-        worker.wake()
-
-    def __call__(self) -> None:
-        self._program.compile()

@@ -4,14 +4,21 @@ import atexit
 import os
 import threading
 import time
-from typing import Protocol
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+
+# After a job it rests for so many times as long, so that a queue of them leaves the program room.
+# Work that may never pay for itself waits for the longer rest.
+_REST, _LONG_REST = 1, 9
+_MOMENT_SECONDS, _IDLE_SHARE = 0.5, 0.1
 
 
-class Job(Protocol):
+@dataclass(eq=False)
+class Job:
+    run: Callable[[], None]
     #: The time, by `time.monotonic`, before which it should not start unless someone waits for it.
-    due: float
-
-    def __call__(self) -> None: ...
+    due: float = 0.0
 
 
 class Cancelled(Exception):
@@ -30,26 +37,42 @@ class Worker:
         self._thread: threading.Thread | None = None
         self._busy = self._stopping = False
         self._waiters = 0
-        #: It rests for as long as each job took, so that a queue of them leaves the program room.
-        self._rested = 0.0
+        self._held: weakref.WeakKeyDictionary[Job, None] = weakref.WeakKeyDictionary()
+        self._ended = self._took = 0.0
 
     def submit(self, job: Job) -> None:
         with self._changed:
             self._jobs.append(job)
-            if self._thread is None and not self._stopping:
-                self._thread = threading.Thread(target=self._work, name="tfr_expand", daemon=True)
-                self._thread.start()
-            self._changed.notify_all()
+            self._wake()
 
-    def wake(self) -> None:
-        """Takes note that a job is due sooner."""
+    def hold(self, job: Job) -> None:
+        """Keeps a job until it is released or dropped, someone waits, or the process is idle."""
         with self._changed:
-            self._changed.notify_all()
+            self._held[job] = None
+            self._wake()
+
+    def _wake(self) -> None:
+        if self._thread is None and not self._stopping:
+            self._thread = threading.Thread(target=self._work, name="tfr_expand", daemon=True)
+            self._thread.start()
+        self._changed.notify_all()
+
+    def release(self, job: Job) -> None:
+        with self._changed:
+            if job in self._held:
+                del self._held[job]
+                self.submit(job)
+
+    def has_time_to_spare(self) -> bool:
+        is_rested = time.monotonic() > self._ended + _LONG_REST * self._took
+        return is_rested and not (self._busy or self._jobs)
 
     def wait(self) -> None:
         with self._changed:
             self._waiters += 1
             try:
+                for job in list(self._held):
+                    self.release(job)
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: self._stopping or not (self._jobs or self._busy))
             finally:
@@ -64,10 +87,11 @@ class Worker:
         while job := self._next():
             start = time.monotonic()
             try:
-                job()
+                job.run()
             except Cancelled:
                 return
-            self._rested = 2 * time.monotonic() - start
+            self._ended = time.monotonic()
+            self._took = self._ended - start
 
     def _next(self) -> Job | None:
         with self._changed:
@@ -75,13 +99,24 @@ class Worker:
             self._changed.notify_all()
             while not self._stopping:
                 job = min(self._jobs, key=lambda each: each.due, default=None)
-                delay = max(job.due, self._rested) - time.monotonic() if job else None
+                rested = self._ended + _REST * self._took
+                delay = max(job.due, rested) - time.monotonic() if job else None
                 if job and (self._waiters or delay is None or delay <= 0):
                     self._jobs.remove(job)
                     self._busy = True
                     return job
-                self._changed.wait(delay)
+                if job or not self._held:
+                    self._changed.wait(delay)
+                elif self._stays_idle():
+                    for held in list(self._held)[-1:]:
+                        self.release(held)
         return None
+
+    def _stays_idle(self) -> bool:
+        """Waits a moment, and says whether the process has had next to nothing to do in it."""
+        start = time.process_time()
+        undisturbed = not self._changed.wait(_MOMENT_SECONDS)
+        return undisturbed and time.process_time() - start < _IDLE_SHARE * _MOMENT_SECONDS
 
     def _stop(self) -> None:
         """XLA crashes if the process exits under it, so a compile that has begun is waited for."""

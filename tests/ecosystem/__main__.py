@@ -1,7 +1,7 @@
 """Runs other people's code in plain eager, with default options and with compile="always".
 
 Nothing that passes in eager may fail or give other values; if something does, the exit status is 1.
-The speed-up in all counts building the model, cold steps and every wait for a compile.
+Cold is a whole test, or the first steps of a program. Hot is a step once its compiles have ended.
 It needs the packages of tests/ecosystem/requirements.txt, and downloads two pretrained models.
 """
 
@@ -103,15 +103,15 @@ def show(heading, text):
 
 
 def figures(pairs):
-    """The speed-up in all, that of a hot step and the share on XLA, over pairs (ours, eager)."""
+    """The cold and the hot speed-up and the share on XLA, over pairs (ours, eager)."""
     pairs = [(ours, eager) for ours, eager in pairs if ours and not (ours.error or eager.error)]
     if not pairs:
         return ["-"] * 3
     ours, eager = zip(*pairs, strict=True)
-    whole = sum(each.seconds for each in eager) / sum(each.seconds for each in ours)
+    cold = sum(each.cold_seconds for each in eager) / sum(each.cold_seconds for each in ours)
     hot = f"{eager[0].hot_seconds / ours[0].hot_seconds:.2f}" if ours[0].hot_seconds else "-"
     on_xla, on_tf = sum(each.on_xla for each in ours), sum(each.on_tf for each in ours)
-    return [f"{whole:.2f}", hot, f"{on_xla / max(on_xla + on_tf, 1):.0%}"]
+    return [f"{cold:.2f}", hot, f"{on_xla / max(on_xla + on_tf, 1):.0%}"]
 
 
 def compare(suite, arguments, table):
@@ -151,7 +151,7 @@ def main():
     arguments = parse()
     arguments.logs.mkdir(parents=True, exist_ok=True)
     table = Table("Suite", "Options", box=box.MARKDOWN if arguments.markdown else box.SIMPLE_HEAD)
-    for heading in ["Pass in eager", "Regressions", "Speed-up in all", "Hot speed-up", "On XLA"]:
+    for heading in ["Pass in eager", "Regressions", "Cold speed-up", "Hot speed-up", "On XLA"]:
         table.add_column(heading, justify="right")
     faults = 0
     for suite in arguments.suites:

@@ -11,7 +11,7 @@ class Outcome:
     error: str | None = None
     values: list = field(default_factory=list)  # NumPy arrays, to be compared with eager's
     tolerance: float = 0.0  # for floats, as a share of the array's largest magnitude
-    seconds: float = 0.0
+    cold_seconds: float = 0.0  # of a whole test, or of the first steps of a program
     hot_seconds: float | None = None  # of a program: its median step, once compiles have ended
     on_xla: int = 0
     on_tf: int = 0

@@ -40,7 +40,7 @@ class Runner:
                 tfr_expand.sync()  # a deferred error belongs to this case
         except Exception:
             outcome.error = traceback.format_exc()
-        outcome.seconds = time.perf_counter() - start
+        outcome.cold_seconds = outcome.cold_seconds or time.perf_counter() - start
         if IS_EXPANDING:
             _count(outcome)
         outcomes.append(self._path, name, outcome)
@@ -55,11 +55,12 @@ class Runner:
                 outcome.tolerance = tolerance
                 step = builds[name]()
                 for _ in range(_WARM_ROUNDS):
-                    _run(step, steps, outcome)
+                    seconds = _run(step, steps, outcome)
+                    outcome.cold_seconds = outcome.cold_seconds or sum(seconds)
                     if IS_EXPANDING:
                         tfr_expand.wait_for_compiles()
                         tfr_expand.reset_counters()
-                outcome.hot_seconds = _run(step, steps, outcome)
+                outcome.hot_seconds = statistics.median(_run(step, steps, outcome))
 
 
 def _run(step, steps, outcome):
@@ -68,7 +69,7 @@ def _run(step, steps, outcome):
         start = time.perf_counter()
         outcome.values += [np.array(result) for result in tf.nest.flatten(step())]
         seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
+    return seconds
 
 
 def _count(outcome):

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from tests.lowering.regions import compiled, lowered, run, traced
+from tests.ops.arrays import array
 from tests.ops.calls import SAMPLES, region_of, run_kernel
 
 
@@ -31,3 +32,17 @@ def test_guard_trips_on_every_singular_matrix_that_the_kernel_refuses(size, dtyp
             refused += 1
             assert not run(executable, matrix.astype(dtype))[0], matrix
     assert refused
+
+
+@pytest.mark.parametrize(
+    ("equation", "x", "weights"),
+    [
+        ("abc,cde->abde", (2, 3, 40), (40, 5, 10)),
+        ("abcd,cde->abe", (2, 3, 4, 10), (4, 10, 50)),
+        ("...ij,...jk->...ik", (2, 3, 40), (1, 40, 50)),
+        ("...ij,...kj->...ik", (2, 3, 40), (1, 50, 40)),
+    ],
+)
+def test_a_product_makes_no_copy_of_its_weights(equation, x, weights):
+    region = traced(lambda *inputs: [tf.einsum(equation, *inputs)], array(x), array(weights))
+    assert compiled(region).memory_analysis().temp_size_in_bytes < array(weights).nbytes

@@ -77,4 +77,4 @@ def run(runner):
         for build in (fit, evaluate, predict)
         for suffix, run_eagerly in [("", False), (", run_eagerly", True)]
     }
-    runner.programs(builds | {"saving and loading": saving}, steps=2, tolerance=2e-3)
+    runner.programs(builds | {"saving and loading": saving}, steps=3, tolerance=2e-3)

@@ -1,5 +1,9 @@
 """Matrix products. Transposes become dimension numbers, so that no operand is copied."""
 
+import math
+from collections.abc import Sequence
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -18,8 +22,36 @@ def einsum(inputs: list[Array], *, equation: str) -> Array:
     labels = list(output.replace("...", "."))
     distinct = list(dict.fromkeys(labels))
     plain = f"{operands}->{''.join(distinct).replace('.', '...')}"
-    result = jnp.einsum(plain, *inputs, preferred_element_type=inputs[0].dtype)
+    result = jnp.einsum(plain, *inputs, preferred_element_type=inputs[0].dtype, _dot_general=_dot)
     return result if labels == distinct else _on_diagonals(result, distinct, labels)
+
+
+def _dot(a: Array, b: Array, numbers: Any, *args: Any, **kwargs: Any) -> Array:
+    """`lax.dot_general` on one free and one contracted axis a side.
+
+    XLA brings any other product into that form by transposing both operands. Without its algebraic
+    simplifier, even a transpose that moves no axis stays, as a copy of the weights.
+    """
+    (a_contracted, b_contracted), (a_batch, b_batch) = numbers
+    left, left_axis, rows = _as_matrices(a, a_batch, a_contracted)
+    right, right_axis, columns = _as_matrices(b, b_batch, b_contracted)
+    batch = tuple(range(len(a_batch)))
+    flat_numbers = ((left_axis,), (right_axis,)), (batch, batch)
+    product = lax.dot_general(left, right, flat_numbers, *args, **kwargs)
+    return product.reshape((*left.shape[:-2], *rows, *columns))
+
+
+def _as_matrices(
+    x: Array, batch: Sequence[int], contracted: Sequence[int]
+) -> tuple[Array, int, list[int]]:
+    """A batch of matrices, its contracted axis, and the lengths of the axes that were free."""
+    free = [axis for axis in range(x.ndim) if axis not in (*batch, *contracted)]
+    is_last = x.ndim - 1 in contracted
+    first, second = (free, contracted) if is_last else (contracted, free)
+    groups = *([axis] for axis in batch), first, second
+    shape = [math.prod(x.shape[axis] for axis in group) for group in groups]
+    matrices = lax.transpose(x, (*batch, *first, *second)).reshape(shape)
+    return matrices, len(batch) + is_last, [x.shape[axis] for axis in free]
 
 
 def _on_diagonals(x: Array, distinct: list[str], labels: list[str]) -> Array:

@@ -1,5 +1,6 @@
 """Where in the user's code an op runs."""
 
+import functools
 import importlib.util
 import os
 import sys
@@ -33,6 +34,7 @@ _NOT_THE_USERS = (
 )
 
 
+@functools.lru_cache(maxsize=4096)
 def is_users(file: str) -> bool:
     return not file.startswith(_NOT_THE_USERS)
 
@@ -42,7 +44,7 @@ def user_site(depth: int = _SITE_DEPTH) -> Site:
     frame: FrameType | None = sys._getframe(1)
     while frame and len(lines) < depth:
         file = frame.f_code.co_filename
-        if not file.startswith(_NOT_THE_USERS):
+        if is_users(file):
             lines.append((file, frame.f_lineno))
         frame = frame.f_back
     return tuple(lines)

@@ -55,7 +55,7 @@ def convert(
             flat += [(arg, item) for item in value]
             derived[arg.length_attr] = len(value) if arg.type_attr or arg.type else []
         else:
-            raise tf_private.FallbackException
+            raise HostOpError("it is given no list where it takes one")
     for arg, value in flat:
         if isinstance(value, EagerTensor) or type(value) is tf_private.ResourceVariable:
             derived.setdefault(arg.type_attr, value.dtype)

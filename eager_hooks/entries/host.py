@@ -14,6 +14,7 @@ from eager_hooks.atomic import lock, uninterrupted
 from eager_hooks.errors import StrictError
 from eager_hooks.ledger import HostOp, counts, ledger
 from eager_hooks.ops import folding, kernels
+from eager_hooks.ops.schemas import schema
 from eager_hooks.region import READERS, Layout
 from eager_hooks.sites import user_line
 from eager_hooks.tracing.recorder import Recorder, drain_users
@@ -21,7 +22,6 @@ from eager_hooks.values.lazy import EagerTensor, LazyTensor
 from eager_hooks.values.variables import RESOURCE, Cell, cell_of
 
 _PLAIN = frozenset({bool, bytes, float, int, str, type(None), tf.DType})
-_TENSOR_LIKE = (EagerTensor, tf_private.BaseResourceVariable)
 _VARIANT = tf.variant.as_datatype_enum
 # Stateful ops that need not wait for guards: the world does not see them happen.
 _QUIET = (
@@ -54,14 +54,25 @@ def fast_path_execute(
 ) -> Any:
     if recorder.trace is None and _are_plain(args):
         return tf_private.fast_path_execute(context, name, label, *args)
-    flat = [item for arg in args for item in (arg if type(arg) in (list, tuple) else (arg,))]
-    tensors = [getattr(item, "_handle", item) for item in flat if isinstance(item, _TENSOR_LIKE)]
+    tensors = _tensors_among(name, args)
     with handing_over(recorder, reason, name, tensors, records=True) as check:
-        if any(type(tensor) is LazyTensor for tensor in tensors):
+        if LazyTensor in map(type, tensors):
             if not tf_private.tapes_idle():
                 raise tf_private.FallbackException  # the slow path shows tapes the lazy tensors
             args = [real_lists(arg) for arg in args]
         return check(tf_private.fast_path_execute(context, name, label, *args))
+
+
+def _tensors_among(name: str, args: Sequence[Any]) -> list[Any]:
+    """The tensors, and the handles of the variables, that the stock fast path would take."""
+    tensors = []
+    for arg, value in zip(schema(name).inputs, args, strict=False):
+        for item in value if arg.is_list and isinstance(value, Sequence) else (value,):
+            if isinstance(item, EagerTensor):
+                tensors.append(item)
+            elif isinstance(item, tf_private.BaseResourceVariable):
+                tensors.append(item._handle)
+    return tensors
 
 
 def _are_plain(args: Sequence[Any]) -> bool:
@@ -97,9 +108,11 @@ def execute(
 
 
 def real_lists(arg: Any) -> Any:
-    if type(arg) in (list, tuple):
-        return type(arg)(x._settled() if type(x) is LazyTensor else x for x in arg)
-    return arg._settled() if type(arg) is LazyTensor else arg
+    if type(arg) is LazyTensor:
+        return arg._settled()
+    if isinstance(arg, Sequence) and LazyTensor in map(type, arg):
+        return [x._settled() if type(x) is LazyTensor else x for x in arg]
+    return arg
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 """Living with the rest of TensorFlow, and with the user's own JAX."""
 
+import collections
+
 import jax
 import keras
 import numpy as np
@@ -166,3 +168,20 @@ def test_logical_devices_strategies_and_numpy_behaviour():
     )
     expected = ["CPU:1 4.0", "[-7.0, -7.0]", *["refused"] * 3, "float64 12", "True"]
     assert done.stdout.splitlines() == expected
+
+
+def _tracked(items):
+    module = tf.Module()
+    module.items = items
+    return module.items
+
+
+@pytest.mark.parametrize("collect", [_tracked, collections.deque])
+def test_variables_in_any_sequence_are_written_back_for_tensorflow(collect):
+    variables = collect([tf.Variable([1.0]), tf.Variable([2.0])])
+    with on_xla():
+        variables[0].assign_add(computed([10.0]))
+        inside = tf.raw_ops.ConcatV2(values=collect([*variables, computed([3.0])]), axis=0)
+        variables[1].assign_add(computed([20.0]))
+    assert inside.numpy().tolist() == [11, 2, 3]
+    assert tf.raw_ops.ConcatV2(values=variables, axis=0).numpy().tolist() == [11, 22]

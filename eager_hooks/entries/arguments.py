@@ -48,14 +48,14 @@ def convert(
     """The operands and the attributes derived from them, by the rules of the stock fast path."""
     flat: list[tuple[Any, Any]] = []
     derived: dict[str, Any] = {}
-    for arg, value in zip(op_schema.inputs, values, strict=True):
+    for arg, value in zip(op_schema.inputs, op_schema.with_lists(values), strict=True):
         if not arg.is_list:
             flat.append((arg, value))
-        elif isinstance(value, list | tuple):
+        elif type(value) is list:
             flat += [(arg, item) for item in value]
             derived[arg.length_attr] = len(value) if arg.type_attr or arg.type else []
         else:
-            raise HostOpError("it is given no list where it takes one")
+            raise tf_private.FallbackException
     for arg, value in flat:
         if isinstance(value, EagerTensor) or type(value) is tf_private.ResourceVariable:
             derived.setdefault(arg.type_attr, value.dtype)

@@ -54,7 +54,8 @@ def fast_path_execute(
 ) -> Any:
     if recorder.trace is None and _are_plain(args):
         return tf_private.fast_path_execute(context, name, label, *args)
-    tensors = _tensors_among(name, args)
+    args = schema(name).with_lists(args)
+    tensors = _tensors_among(args)
     with handing_over(recorder, reason, name, tensors, records=True) as check:
         if LazyTensor in map(type, tensors):
             if not tf_private.tapes_idle():
@@ -63,11 +64,11 @@ def fast_path_execute(
         return check(tf_private.fast_path_execute(context, name, label, *args))
 
 
-def _tensors_among(name: str, args: Sequence[Any]) -> list[Any]:
+def _tensors_among(args: Sequence[Any]) -> list[Any]:
     """The tensors, and the handles of the variables, that the stock fast path would take."""
     tensors = []
-    for arg, value in zip(schema(name).inputs, args, strict=False):
-        for item in value if arg.is_list and isinstance(value, Sequence) else (value,):
+    for arg in args:
+        for item in arg if type(arg) is list else (arg,):
             if isinstance(item, EagerTensor):
                 tensors.append(item)
             elif isinstance(item, tf_private.BaseResourceVariable):
@@ -108,11 +109,9 @@ def execute(
 
 
 def real_lists(arg: Any) -> Any:
-    if type(arg) is LazyTensor:
-        return arg._settled()
-    if isinstance(arg, Sequence) and LazyTensor in map(type, arg):
+    if type(arg) is list:
         return [x._settled() if type(x) is LazyTensor else x for x in arg]
-    return arg
+    return arg._settled() if type(arg) is LazyTensor else arg
 
 
 @contextlib.contextmanager

@@ -47,6 +47,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "string": _string,
     "type": tf.as_dtype,
 }
+_NO_SEQUENCES = dict, tf.Tensor, tf.Variable
 #: The fields of an `AttrValue` that are not named after their kind.
 PROTO_FIELDS = {"bool": "b", "float": "f", "int": "i", "string": "s"}
 
@@ -102,6 +103,7 @@ class Schema:
         self.op_def = op_def
         self.inputs = [Arg.of(proto) for proto in op_def.input_arg]
         self.outputs = [Arg.of(proto) for proto in op_def.output_arg]
+        self._lists = [position for position, arg in enumerate(self.inputs) if arg.is_list]
         self.input_names: list[str] = [arg.name for arg in self.inputs]
         self.kinds: dict[str, str] = {attr.name: attr.type for attr in op_def.attr}
         self.defaults: dict[str, Any] = {
@@ -119,6 +121,15 @@ class Schema:
             (name, self.defaults[name] if given.get(name) is None else parse_attr(k, given[name]))
             for name, k in self.kinds.items()
         )
+
+    def with_lists(self, args: Sequence[Any]) -> list[Any]:
+        """Arguments of the stock fast path, which takes any sequence for a list, with lists."""
+        listed = list(args)
+        for position in self._lists:
+            value = args[position]
+            if hasattr(value, "__getitem__") and not isinstance(value, _NO_SEQUENCES):
+                listed[position] = list(value)
+        return listed
 
     def group(self, flat: Sequence[T], attrs: Mapping[str, Any]) -> list[Any]:
         """One item for each input: an operand, or a list of them for a list input."""

@@ -170,13 +170,21 @@ def test_logical_devices_strategies_and_numpy_behaviour():
     assert done.stdout.splitlines() == expected
 
 
+class _Indexable:
+    def __init__(self, items):
+        self._items = items
+
+    def __getitem__(self, index):
+        return self._items[index]
+
+
 def _tracked(items):
     module = tf.Module()
     module.items = items
     return module.items
 
 
-@pytest.mark.parametrize("collect", [_tracked, collections.deque])
+@pytest.mark.parametrize("collect", [_tracked, collections.deque, _Indexable])
 def test_variables_in_any_sequence_are_written_back_for_tensorflow(collect):
     variables = collect([tf.Variable([1.0]), tf.Variable([2.0])])
     with on_xla():

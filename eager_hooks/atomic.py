@@ -4,8 +4,6 @@ import _signal  # `signal` wraps these in slow enum lookups
 import os
 import signal
 import threading
-import traceback
-from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
@@ -57,18 +55,3 @@ class uninterrupted:
     def _restore(self) -> None:
         for number, handler in self._handlers.items():
             _signal.signal(number, handler)
-
-
-class uninterrupted_within(uninterrupted):
-    """The same for the signals that arrive inside certain functions. Others are handled at once."""
-
-    __slots__ = ("_codes",)
-
-    def __init__(self, functions: Iterable[Any]) -> None:
-        self._codes = [function.__code__ for function in (*functions, self.__exit__)]
-
-    def _put_off(self, number: int, frame: FrameType | None) -> None:
-        if any(each.f_code in self._codes for each, _ in traceback.walk_stack(frame)):
-            super()._put_off(number, frame)
-        else:
-            self._handlers[number](number, frame)

@@ -50,7 +50,7 @@ pywrap_tfe = _hooked(
     *("TFE_Py_ForwardAccumulatorSetAdd", "TFE_Py_ForwardAccumulatorSetRemove"),
     *("TFE_Py_TapeSetPossibleGradientTypes", "TFE_Py_TapeSetShouldRecordBackprop"),
     *("TFE_Py_TapeSetRecordOperation", "TFE_Py_TapeSetRecordOperationBackprop"),
-    *("TFE_Py_TapeGradient", "TFE_Py_VariableWatcherNew", "TFE_Py_VariableWatcherRemove"),
+    *("TFE_Py_VariableWatcherNew", "TFE_Py_VariableWatcherRemove"),
 )
 check_ops = _hooked("ops.check_ops", "", "_binary_assert")
 constant_op = _hooked("framework.constant_op", "", "convert_to_eager_tensor")
@@ -58,7 +58,12 @@ tape = _hooked(
     "eager.tape", "", "pop_tape", "push_new_tape", "push_tape", "watch", "watch_variable"
 )
 Context = _hooked(
-    "eager.context", "Context", "_internal_operation_seed", "add_op_callback", "remove_op_callback"
+    "eager.context",
+    "Context",
+    "_handle",
+    "_internal_operation_seed",
+    "add_op_callback",
+    "remove_op_callback",
 )
 ThreadModes = _hooked(
     "pywrap_tfe", "EagerContextThreadLocalData", "device_name", "is_eager", "op_callbacks"
@@ -117,8 +122,6 @@ tape_watch = _native("TFE_Py_TapeWatch")
 tape_watch_variable = _native("TFE_Py_TapeWatchVariable")
 tape_watched_variables = _native("TFE_Py_TapeWatchedVariables")
 tape_variable_accessed = _native("TFE_Py_TapeVariableAccessed")
-#: What the C++ tape calls to make ones and zeros, and to add gradients up.
-tape_helpers = _python("eager.backprop", "_default_vspace")
 tapes_idle = _native("TFE_Py_TapeSetIsEmpty")
 tapes_stopped = _native("TFE_Py_TapeSetIsStopped")
 tapes_stop = _native("TFE_Py_TapeSetStopOnThread")

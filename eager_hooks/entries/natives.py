@@ -1,6 +1,7 @@
 """TensorFlow's other ways into C++, each of which would refuse a lazy tensor or crash on it."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import tensorflow as tf
@@ -21,6 +22,9 @@ def install() -> None:
     wrap(native, "TFE_ToDlpackCapsule", _on_real_tensors)
     wrap(native, "TFE_DlpackDevice", _on_real_tensors)
     wrap(tf_private.constant_op, "convert_to_eager_tensor", _convert_to_eager_tensor)
+    # C++ asks for this as it makes a tensor, and crashes if the answer is an exception. The stock
+    # property is Python, in which a KeyboardInterrupt can be raised.
+    tf_private.Context._handle = property(attrgetter("_context_handle"))
 
 
 def _execute_cancelable(stock: Any, context: Any, device: str, name: Any, *rest: Any) -> Any:

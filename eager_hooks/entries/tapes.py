@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from eager_hooks import reasons, tf_private
-from eager_hooks.atomic import lock, uninterrupted, uninterrupted_within
+from eager_hooks.atomic import lock, uninterrupted
 from eager_hooks.patching import wrap
 from eager_hooks.sites import user_line
 from eager_hooks.tracing.journal import Event, Journal, JournalTape
@@ -33,7 +33,6 @@ def install() -> None:
     wrap(tape, "pop_tape", functools.partial(_push_or_pop, "pop"))
     wrap(tape, "watch", _watch)
     wrap(tape, "watch_variable", _watch_variable)
-    wrap(native, "TFE_Py_TapeGradient", _backward_pass)
     native.TFE_Py_TapeSetIsEmpty = idle
     native.TFE_Py_TapeVariableAccessed = _variable_accessed
     native.TFE_Py_RecordGradient = _record_gradient
@@ -174,14 +173,6 @@ def access(recorder: Recorder, cell: Cell) -> None:
         recorder.draft.note(Event("access", None, cell._kind), [cell])
     else:
         tf_private.tape_variable_accessed(cell.holder())
-
-
-def _backward_pass(stock: Any, *args: Any) -> Any:
-    """The C++ tape calls Python for its ones and zeros, and crashes if that is interrupted."""
-    if not threads.recorder.trace:
-        return stock(*args)
-    with uninterrupted_within(tf_private.tape_helpers):
-        return stock(*args)
 
 
 def _record_gradient(name: str, inputs: Any, attrs: Any, results: Any, scope: str) -> None:

@@ -97,45 +97,30 @@ def test_an_interrupt_at_any_point_leaves_a_state_that_eager_could_be_in(earlier
     assert point > 300
 
 
-def test_an_interrupt_while_the_tape_makes_its_ones_is_no_crash():
+def test_an_interrupt_while_a_constant_is_made_is_no_crash():
     done = run_code(
         """
-        import signal, sys, tensorflow as tf, tfr_expand
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        import itertools, sys, tensorflow as tf, tfr_expand
 
         def profile(frame, event, argument):
-            if event == "call" and frame.f_code.co_name == "_ones":
-                signal.raise_signal(signal.SIGINT)
+            if event == "call" and next(calls) == point:
+                raise KeyboardInterrupt
 
-        v = tf.Variable([1.0, 2.0])
         with tfr_expand.op_expansion():
-            with tf.GradientTape() as tape:
-                loss = tf.reduce_sum(v * v)
-            try:
-                sys.setprofile(profile)
-                tape.gradient(loss, v)
-            except KeyboardInterrupt:
-                print(float(loss))
+            tf.constant(1.0)
+            for point in itertools.count():
+                calls = itertools.count()
+                try:
+                    sys.setprofile(profile)
+                    one = tf.constant(1.0)
+                    sys.setprofile(None)
+                    break
+                except KeyboardInterrupt:
+                    pass
+        print(point > 5, float(one))
         """
     )
-    assert done.stdout == "5.0\n"
-
-
-@pytest.mark.usefixtures("raising_sigint")
-def test_an_interrupt_in_a_users_gradient_is_not_put_off():
-    went_on = []
-
-    @tf.custom_gradient
-    def identity(x):
-        return x, lambda dy: (signal.raise_signal(signal.SIGINT), went_on.append(True), dy)[-1]
-
-    v = tf.Variable(1.0)
-    with tfr_expand.op_expansion():
-        with tf.GradientTape() as tape:
-            y = identity(v * 2.0)
-        with pytest.raises(KeyboardInterrupt):
-            tape.gradient(y, v)
-    assert not went_on
+    assert done.stdout == "True 1.0\n"
 
 
 def interrupt(*args, **kwargs):

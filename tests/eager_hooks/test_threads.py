@@ -125,16 +125,22 @@ def test_tasks_may_interleave_and_be_cancelled():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_sees_pending_work():
+def test_a_forked_child_sees_pending_work_and_needs_none_of_xlas_threads():
     v, fork = tf.Variable([1.0]), multiprocessing.get_context("fork")
     ours, theirs = fork.Pipe()
+
+    def work():
+        with counting() as grown:
+            values = v.numpy(), (pending * 2.0).numpy()
+        theirs.send((*values, grown.executions))
+
     with on_xla():
         v.assign(v * 3.0)
         pending = computed([2.0]) + 1.0
-        child = fork.Process(target=lambda: theirs.send((v.numpy(), (pending * 2.0).numpy())))
+        child = fork.Process(target=work)
         child.start()
         try:
-            assert ours.poll(60) and ours.recv() == ([3.0], [6.0])
+            assert ours.poll(60) and ours.recv() == ([3.0], [6.0], 0)
         finally:
             child.kill()
 

@@ -60,6 +60,15 @@ def test_a_damaged_entry_is_compiled_again_and_replaced(damage, tmp_path):
     assert [run_afresh(tmp_path) for _ in range(2)] == [(1, 0, 1), (0, 1, 1)]
 
 
+def test_an_entry_that_loads_but_is_another_regions_is_not_run(tmp_path):
+    run_afresh(tmp_path / "ours")
+    with on_xla(cache_dir=tmp_path / "other"):
+        (tf.sin(X) * 2.0).numpy()
+    [ours], [other] = (tmp_path / "ours").iterdir(), (tmp_path / "other").iterdir()
+    ours.write_bytes(other.read_bytes())
+    assert run_afresh(tmp_path / "ours") == (1, 0, 1)
+
+
 def test_an_entry_of_another_installation_is_ignored(tmp_path, monkeypatch):
     run_afresh(tmp_path)
     monkeypatch.setattr(executables, "_installation", lambda: "another")

@@ -14,7 +14,9 @@ def ceil(x: tf.Tensor) -> tf.Tensor:
 
 @Composite("Round")
 def round_half_to_even(x: tf.Tensor) -> tf.Tensor:
-    return x if x.dtype.is_integer else ops.Rint(x=x)
+    if x.dtype.is_integer:  # `tf.round` gives those back without running the op
+        raise NotImplementedError("before TensorFlow 2.22 its kernel rounds integers to zero")
+    return ops.Rint(x=x)
 
 
 @Composite("TruncateDiv")

@@ -149,6 +149,7 @@ def test_a_signals_handler_may_run_ops_at_any_moment():
     assert v.numpy()[0] == 3000 and seen == sorted(seen) and len(seen) > 1
 
 
+@pytest.mark.usefixtures("raising_sigint")
 def test_an_interrupt_just_after_a_donating_call_loses_no_variable(monkeypatch):
     v, call = tf.Variable(tf.ones([100])), executables.Executable.__call__
 

@@ -13,6 +13,7 @@ import tfr_expand
 from tfr_expand import op_expansion
 from tfr_expand.lowering import layouts
 
+ON_ONE_DEVICE = getattr(Sharding, "single_device", None) or Sharding.assign_device  # before 2.22
 MESH = jax.make_mesh((2, 2), ("a", "b"), devices=jax.devices("cpu"))
 REDUCTIONS = {
     "Add": (np.sum, "add"),
@@ -78,7 +79,7 @@ def test_a_bad_all_reduce_is_refused(groups, reduce_op, message):
         (Sharding.partial_tile(np.arange(4).reshape(1, 2, 2)), (8, 2)),
         (Sharding.replicate(), (8, 4)),
         (Sharding.tile(np.array([[0, 3], [1, 2]])), None),
-        (Sharding.single_device(1), None),
+        (ON_ONE_DEVICE(1), None),
     ],
 )
 def test_tensorflows_own_annotations_lay_a_tensor_out(sharding, piece):

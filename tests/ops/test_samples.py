@@ -74,7 +74,9 @@ def assert_host_check_agrees(call):
         assert bool(guard.holds(call.op, operands)) != trips, str(call.sample)
 
 
-@pytest.mark.parametrize("op", sorted({*tiers.covered_ops(), *SAMPLES} - COLLECTIVES))
+@pytest.mark.parametrize(
+    "op", sorted({*tiers.covered_ops(), *SAMPLES} - COLLECTIVES - tiers.OLDER_KERNELS)
+)
 def test_op_gives_the_kernels_results(op):
     assert op in SAMPLES, f"{op} is covered, so it needs a row in tests/ops/samples"
     assert tiers.tiers_of(op), f"no tier knows {op}"

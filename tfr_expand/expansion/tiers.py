@@ -6,11 +6,22 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import tensorflow as tf
+
 from eager_hooks.ops.schemas import schema
 from tfr_expand.composites import libraries
 from tfr_expand.composites.definitions import is_static
 from tfr_expand.composites.registry import decompositions
 from tfr_expand.lowering import guards, primitives, structured, tf2xla
+
+#: Before TensorFlow 2.22 the kernels of these ops treat NaN, or the edge of their domain,
+#: otherwise than the rules do, and some differ between vector lanes. There they are host ops.
+OLDER_KERNELS = frozenset(
+    {"Betainc", "CumulativeLogsumexp", "SeluGrad", "UnravelIndex"}
+    | {"SegmentMax", "SegmentMin", "UnsortedSegmentMax", "UnsortedSegmentMin"}
+    if tf.__version__.startswith(("2.20.", "2.21."))
+    else ()
+)
 
 
 class Tier(enum.Enum):
@@ -51,8 +62,9 @@ def tiers_of(name: str) -> list[Tier]:
 
 
 def covers(name: str) -> bool:
-    """The same as `tiers_of`, once the rules are loaded, and quick enough to ask of each op."""
-    return name in decompositions or name in primitives.rules or name in tf2xla.TAIL
+    """Whether a region may hold the op, once the rules are loaded. It is asked of each op."""
+    is_known = name in decompositions or name in primitives.rules or name in tf2xla.TAIL
+    return is_known and name not in OLDER_KERNELS
 
 
 def covered_ops() -> list[str]:

@@ -1,3 +1,5 @@
+import numpy as np
+
 from tests.ops.arrays import array, dtypes, f32, i32
 from tests.ops.elementwise_rows import binary, unary, values
 from tests.ops.table import add
@@ -12,7 +14,9 @@ for op in ["Add", "AddV2", "Sub", "Mul", "Maximum", "Minimum", "SquaredDifferenc
 for op in ["Abs", "Neg", "Square", "Sign"]:
     unary(op, exact=True)
 for op in ["Floor", "Ceil", "Rint", "Round"]:
-    unary(op, more=[1.5, 2.5, -0.5, -0.25, 0.49999997, 8388609], exact=True)
+    floats = [dtype for dtype in dtypes(op) if np.dtype(dtype).kind != "i"]
+    unary(op, only=floats, more=[1.5, 2.5, -0.5, -0.25, 0.49999997, 8388609], exact=True)
+add("Round", x=i32([1, -5]), tier="host")
 for op in ["Reciprocal", "Inv", "Rsqrt"]:
     unary(op, more=[1e-30, 1e30])
 for op in ["Maximum", "Minimum"]:

@@ -10,10 +10,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import tensorflow as tf
 from jax import Array, lax
 
-from tfr_expand.composites.probes import kernel_results
 from tfr_expand.lowering.dtypes import lowest
 from tfr_expand.lowering.primitives import Rule, primitive
 from tfr_expand.lowering.values import Undo, Variable
@@ -134,11 +132,4 @@ primitive("ResourceScatterNdMin")(_into_variable(_lesser))
 primitive("ResourceScatterMul")(_into_rows(lax.mul))
 primitive("ResourceScatterDiv")(_into_rows(lax.div))
 primitive("UnsortedSegmentProd")(_into_segments(lax.mul, lambda data: 1))
-
-
-@primitive("UnsortedSegmentMax")
-def segment_max(data: Array, segment_ids: Array, num_segments: np.ndarray) -> Array:
-    probe = [np.full(1, np.nan, np.float32), np.zeros(1, np.int32), np.ones((), np.int32)]
-    [kept] = kernel_results("UnsortedSegmentMax", probe, T=tf.float32, Tindices=tf.int32)
-    combine = lax.max if np.isnan(kept[0]) else _greater  # TensorFlow 2.20 overlooks NaN
-    return _into_segments(combine, lowest)(data, segment_ids, num_segments)
+primitive("UnsortedSegmentMax")(_into_segments(lax.max, lowest))

@@ -3,9 +3,24 @@ import sys
 
 import pytest
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+def options():
+    return {name: value for name, value in os.environ.items() if name.startswith("TFR_EXPAND")}
+
+
+# Neither the developer's own options nor their compile cache may reach a test.
+for name in options():
+    del os.environ[name]
 os.environ["TFR_EXPAND_CACHE_DIR"] = ""
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+
+@pytest.fixture(autouse=True)
+def no_options_left_over():
+    before = options()
+    yield
+    assert options() == before, "the test has changed the options of the tests after it"
 
 
 @pytest.fixture(autouse=True)

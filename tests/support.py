@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pathlib
 import subprocess
 import sys
 import textwrap
@@ -12,6 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 import tfr_expand
+
+ROOT = pathlib.Path(__file__).parents[1]
 
 
 @contextlib.contextmanager

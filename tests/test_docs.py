@@ -1,16 +1,14 @@
 """The examples in the README and the manual run, and the reference is whole."""
 
 import dataclasses
-import pathlib
 import re
 
 import pytest
 
 import tfr_expand
-from tests.support import run_python
+from tests.support import ROOT, run_python
 from tfr_expand.options import Options
 
-ROOT = pathlib.Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

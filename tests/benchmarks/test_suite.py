@@ -6,9 +6,10 @@ import pytest
 
 import decomposition_library
 from benchmarks import families, suite
-from benchmarks.__main__ import SECTIONS, main
+from benchmarks.__main__ import SECTIONS
 from benchmarks.contenders import Result, Turn
 from benchmarks.race import Record, agrees, break_even
+from tests.support import ROOT, run_python
 
 
 def record(first, hot, value=1.0, waited=0.0):
@@ -16,13 +17,14 @@ def record(first, hot, value=1.0, waited=0.0):
     return Record(Turn(first, results, waited), timed=[Turn([hot], results)])
 
 
-def test_a_quick_run_races_every_contender_and_writes_its_results(tmp_path, capsys):
-    assert not main(["--quick", "--markdown", "-w", "heat_stencil", "--output", str(tmp_path)])
+def test_a_quick_run_races_every_contender_and_writes_its_results(tmp_path):
+    arguments = ["--quick", "--markdown", "-w", "heat_stencil", "--output", tmp_path]
+    done = run_python("-m", "benchmarks", *arguments, cwd=ROOT)
 
     (row,) = json.loads((tmp_path / "results.json").read_text())["tables"]["workloads"]["rows"]
     assert all(row[f"{name} ms"] > 0 for name in ["Eager", "tf.function", "jit", "JAX", "Ours"])
     assert row["Results"] == "same"
-    assert "| heat_stencil |" in capsys.readouterr().out
+    assert "| heat_stencil |" in done.stdout
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
 
 

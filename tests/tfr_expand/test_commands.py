@@ -1,13 +1,9 @@
 """The subcommands `run`, `doctor` and `ops`."""
 
-import pathlib
-
 import tensorflow as tf
 
-from tests.support import run_python
+from tests.support import ROOT, run_python
 from tfr_expand import cli
-
-ROOT = pathlib.Path(__file__).parents[2]
 
 
 def test_run_behaves_as_python_does(tmp_path):

@@ -1,6 +1,5 @@
 """`mesh` and `shard`, on four virtual CPU devices."""
 
-import pathlib
 import re
 import runpy
 
@@ -14,6 +13,7 @@ from jax.sharding import PartitionSpec as P
 import tfr_expand
 from benchmarks.workloads import mlp_sgd, transformer_train
 from eager_hooks import scopes
+from tests.support import ROOT
 from tfr_expand import op_expansion, shard
 
 
@@ -216,7 +216,7 @@ def test_a_bad_spec_is_refused(spec, error, message):
 
 
 def test_two_processes_train_to_the_losses_of_one(capsys):
-    example = pathlib.Path(__file__).parents[2] / "examples" / "two_processes.py"
+    example = ROOT / "examples" / "two_processes.py"
     runpy.run_path(str(example))["main"]()  # it compares the losses
     counts = re.findall(r"(\d+) ops on XLA, (\d+) on TensorFlow", capsys.readouterr().out)
     assert len(counts) == 2

@@ -1,6 +1,6 @@
-"""The examples of composites do what their docstrings say."""
+"""The examples do what their docstrings say."""
 
-import pathlib
+import re
 import runpy
 
 import numpy as np
@@ -9,13 +9,19 @@ import tensorflow as tf
 
 import tfr_expand
 from tests.defining import forget_definitions  # noqa: F401
-from tests.support import on_xla
-
-EXAMPLES = pathlib.Path(__file__).parents[2] / "examples"
+from tests.support import ROOT, counting, on_xla
 
 
 def example(name, run_name=None):
-    return runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name=run_name)
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name=run_name)
+
+
+def test_the_demo_reaches_eagers_loss_on_xla(capsys):
+    with counting() as grown:
+        example("demo", "__main__")
+    plain, expanded = map(float, re.findall(r"loss (\S+)", capsys.readouterr().out))
+    assert expanded == pytest.approx(plain, abs=1e-3) and plain < 1
+    assert grown.ops_on_xla
 
 
 def test_the_classifier_learns_the_digits_eagerly_in_a_function_and_on_xla():

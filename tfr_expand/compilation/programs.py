@@ -22,16 +22,13 @@ from tfr_expand.compilation.devices import Target
 from tfr_expand.compilation.executables import Executable
 from tfr_expand.compilation.partitioned import builder_for
 from tfr_expand.compilation.race import Race
+from tfr_expand.compilation.rent import Rent
 from tfr_expand.compilation.verification import Verifier
 from tfr_expand.compilation.worker import Cancelled, Job, worker
 from tfr_expand.composites.nesting import CycleError
 from tfr_expand.lowering.ops import LoweringError
 from tfr_expand.options import Options
 
-# Lowering is Python, and takes the interpreter from the user's program. So a compile starts only
-# once the region's kernels have taken so many times its cost. Or else the program as a whole has,
-# and the region has gone on running.
-_RENT, _PATIENCE, _PATIENT_RUNS = 2.0, 4.0, 16
 _PYTHON_SECONDS_PER_OP = 15e-6
 
 _warned: set[str] = set()
@@ -72,9 +69,10 @@ class Program:
         self._always = options.compile == "always"
         self._options, self._admission, self._target = options, admission, target
         self._is_trivial = policy.is_trivial(region)
-        self._rent = _RENT * policy.compile_seconds(region)
+        self._variable_bytes = policy.variable_bytes(region)
+        self._rent = Rent(policy.compile_seconds(region))
         self._builder = builder_for(region, lines, options, target)
-        self._job: Job | None = None  # while the worker holds it back
+        self._job: Job | None = None  # the worker holds it weakly
         self._race: Race | None = None
         self._listeners: list[weakref.WeakMethod[Callable[[], None]]] = []
         self._verifier = Verifier(region, lines, options, target) if options.verify else None
@@ -93,7 +91,7 @@ class Program:
         self._listeners = [ref for ref in self._listeners if ref()] + [weakref.WeakMethod(listener)]
 
     def _become(self, state: State) -> None:
-        self.state = state
+        self.state, self._job = state, None
         for ref in self._listeners:
             if listener := ref():
                 listener()
@@ -101,11 +99,12 @@ class Program:
     def ran_on_kernels(self, seconds: float) -> None:
         self.kernel_runs += 1
         self.kernel_seconds = min(self.kernel_seconds, seconds)
-        self._rent -= seconds + _PYTHON_SECONDS_PER_OP * len(self.region.nodes)
+        python = _PYTHON_SECONDS_PER_OP * len(self.region.nodes)
+        self._rent.pay(seconds + python + self._fetching_seconds(), time.monotonic())
         if self.state is State.COLD and self._is_hot():
             self._queue()
-        if self._job and (self._rent <= 0 or self._has_waited()):
-            self._submit()
+        if (job := self._job) and self._is_due():
+            worker.release(job)
         if self._unraised:
             self._unraised = False
             raise StrictError(
@@ -120,20 +119,18 @@ class Program:
 
     def _queue(self) -> None:
         self._spend_a_compile()
-        self.state, self._job = State.QUEUED, Job(self.compile)
-        self._patient_until = time.monotonic() + _PATIENCE * policy.compile_seconds(self.region)
-        worker.hold(self._job)
+        self.state = State.QUEUED
+        job = self._job = Job(self.compile)
+        worker.hold(job)
         if self._builder.is_on_disk():
-            self._submit()
-
-    def _has_waited(self) -> bool:
-        is_lasting = self.kernel_runs >= _PATIENT_RUNS and time.monotonic() > self._patient_until
-        return is_lasting and worker.has_time_to_spare()
-
-    def _submit(self) -> None:
-        job, self._job = self._job, None
-        if job:
             worker.release(job)
+
+    def _is_due(self) -> bool:
+        return self._rent.has_paid_off or (self._rent.will_pay_off and worker.has_time_to_spare())
+
+    def _fetching_seconds(self) -> float:
+        """What the kernels pay at each run for variables that other regions keep on the device."""
+        return self._target.seconds_to_move(self._variable_bytes)
 
     def _spend_a_compile(self) -> None:
         """Counts on the user's thread, whether or not the disk cache will have the executable."""
@@ -163,8 +160,8 @@ class Program:
             self.compile_seconds = time.perf_counter() - start
             self.executable = built[0]
             if not self._always:
-                fetching = self._target.seconds_to_move(policy.variable_bytes(self.region))
-                self._race = Race(built, self.kernel_seconds + fetching, len(self.region.nodes))
+                to_beat = self.kernel_seconds + self._fetching_seconds()
+                self._race = Race(built, to_beat, len(self.region.nodes))
             self._become(State.COMPILED)
 
     def _fail(self, error: Exception) -> None:

@@ -39,11 +39,12 @@ class HostOp(NamedTuple):
 
 @dataclass
 class NewShapes:
-    """The regions that first met new operand types at one op and line."""
+    """The regions in which one op was the first of its line to meet new operand types."""
 
     regions: int = 0
     ops: int = 0  # that ran on kernels in those regions
-    latest: collections.deque[str] = field(default_factory=lambda: collections.deque(maxlen=3))
+    #: Their signatures, which print as their operands.
+    latest: collections.deque[object] = field(default_factory=lambda: collections.deque(maxlen=3))
 
 
 class Ledger:
@@ -87,12 +88,12 @@ class Ledger:
         if self.counts.cuts % 64 == 0:
             self.export()
 
-    def count_new_shapes(self, name: str, line: Line, operands: str, ops: int) -> None:
+    def count_new_shapes(self, name: str, line: Line, signature: object, ops: int) -> None:
         if (name, line) in self.new_shapes or len(self.new_shapes) < _MAX_TALLIES:
             tally = self.new_shapes.setdefault((name, line), NewShapes())
             tally.regions += 1
             tally.ops += ops
-            tally.latest.append(operands)
+            tally.latest.append(signature)
 
     def count_host_op(self, op: HostOp) -> None:
         if op in self.host_ops or len(self.host_ops) < _MAX_TALLIES:

@@ -26,9 +26,14 @@ def host_op(name: str) -> str:
     return f"host op {name}"
 
 
-# Every op of some name is a host op. `HostOpError` has the reasons that hold for one call only.
+# Every op of some name is a host op.
 SKIPPED = "skipped by a prefix"
 FUNCTION = "a function call"
 CONSTANT = "it builds a constant"
 STATEFUL = "it has state or effects"
 UNCOVERED = "it has no lowering"
+
+# One call is a host op. These have advice of their own; `HostOpError` is raised with others too.
+NOT_NUMERIC = "XLA has no such dtype"
+NEW_VARIABLE = "its variable is new"
+SHARED_VARIABLE = "its variable has no fixed shape, or is shared with TensorFlow"

@@ -3,7 +3,9 @@
 import functools
 import importlib.util
 import os
+import site
 import sys
+import sysconfig
 from types import FrameType
 from typing import NamedTuple
 
@@ -32,11 +34,38 @@ _NOT_THE_USERS = (
         if spec and spec.origin
     ),
 )
+_INSTALLED = tuple(
+    folder + os.sep
+    for folder in (
+        sysconfig.get_path("stdlib"),
+        site.getusersitepackages(),
+        *site.getsitepackages(),
+    )
+)
+_TENSORFLOWS_NAMES = frozenset({"keras", "tensorflow", "tf"})
+_MAX_FILES = 4096
+
+_named_files: dict[str, bool] = {}
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=_MAX_FILES)
 def is_users(file: str) -> bool:
+    """Whether it is neither TensorFlow's, nor Keras's, nor ours."""
     return not file.startswith(_NOT_THE_USERS)
+
+
+def _is_named(frame: FrameType) -> bool:
+    """Whether lines of the frame's file are worth naming.
+
+    An installed module that does not import TensorFlow is passed over: where NumPy or `logging`
+    reads a tensor, the line to change is its caller's.
+    """
+    file = frame.f_code.co_filename
+    is_bystander = file.startswith(_INSTALLED) and not _TENSORFLOWS_NAMES & frame.f_globals.keys()
+    if len(_named_files) >= _MAX_FILES:
+        _named_files.clear()
+    named = _named_files[file] = is_users(file) and not is_bystander
+    return named
 
 
 def user_site(depth: int = _SITE_DEPTH) -> Site:
@@ -44,7 +73,8 @@ def user_site(depth: int = _SITE_DEPTH) -> Site:
     frame: FrameType | None = sys._getframe(1)
     while frame and len(lines) < depth:
         file = frame.f_code.co_filename
-        if is_users(file):
+        named = _named_files.get(file)
+        if named or (named is None and _is_named(frame)):
             lines.append((file, frame.f_lineno))
         frame = frame.f_back
     return tuple(lines)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from eager_hooks import tf_private
+from eager_hooks import reasons, tf_private
 from eager_hooks.errors import HostOpError
 from eager_hooks.ops import kernels
 from eager_hooks.ops.schemas import Schema
@@ -32,13 +32,13 @@ def operand_of(recorder: Recorder, tensor: Any, *, taped: bool = True) -> Operan
     cell = cell_of(tensor)
     if cell and (cell.is_known_by(tensor) or not taped) and recorder.admit(cell):
         return cell
-    raise HostOpError("its variable is new, has no fixed shape, or is shared with TensorFlow")
+    raise HostOpError(reasons.NEW_VARIABLE if cell and cell.is_new else reasons.SHARED_VARIABLE)
 
 
 def _numeric(tensor: Any) -> Operand:
     operand = of_real(tensor) if type(tensor) is EagerTensor else None
     if operand is None:
-        raise HostOpError("XLA has no such dtype")
+        raise HostOpError(reasons.NOT_NUMERIC)
     return operand
 
 

@@ -183,7 +183,7 @@ def _write_back(cell: Cell, reason: str, *, writing: bool) -> None:
     with uninterrupted():
         cell.on_host(writing=writing)
         if writing:
-            cell._kind = None
+            cell._kind, cell.is_new = None, False
 
 
 def _check_results(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -77,7 +76,7 @@ def _open(stock: Any, persistent: bool = False, watch_accessed_variables: bool =
             if not recorder.draft.journal and recorder.draft.trace.novelties.lets_drift(line):
                 recorder.finish(reasons.DIVERGENCE)
                 drifting = _DriftingTape(tf_private.tape_new(*flags))
-                recorder.drifting = weakref.ref(drifting)
+                recorder.drift(drifting)
                 return drifting
             recorder.drifting = None
             _, _, site = recorder.find(Event("open", flags=flags))

@@ -102,9 +102,8 @@ class Runner:
         draft = self.draft
         end, trace, sources = draft.step, draft.trace, draft.sources
         if end.size:
-            if draft.novelty:
-                signature, line = draft.novelty
-                ledger.count_new_shapes(signature.form.name, line, str(signature), end.size)
+            for line, signature in draft.new_signatures.items():
+                ledger.count_new_shapes(signature.form.name, line, signature, end.size)
             held, first_time = draft.held(), end.ending is None
             ending = end.ending = end.ending or Ending(sources)
             ledger.count_cut(ending.cut_for(reason))

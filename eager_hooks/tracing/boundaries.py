@@ -119,7 +119,7 @@ def reason_to_cut(draft: Draft, edge: Hashable, site: Site, streak: Streak | Non
         draft.step.ends = reasons.DIVERGENCE
     # What recurs behind shapes that are new starts from the root. The answer is not kept: if these
     # shapes come again, they were only warming up, and the region may as well go on.
-    return reasons.DIVERGENCE if is_stable and draft.novelty else draft.step.ends
+    return reasons.DIVERGENCE if is_stable and draft.new_signatures else draft.step.ends
 
 
 def _lasting_reason(draft: Draft, stray: Stray, edge: Hashable, site: Site) -> str | None:

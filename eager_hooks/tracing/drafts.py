@@ -13,7 +13,7 @@ from eager_hooks import tf_private
 from eager_hooks.errors import late_error
 from eager_hooks.ledger import counts
 from eager_hooks.region import TensorType
-from eager_hooks.sites import Line, Site, user_site
+from eager_hooks.sites import Line, Site, innermost, user_site
 from eager_hooks.values.lazy import LazyTensor
 from eager_hooks.values.operands import Operand, on_host
 from eager_hooks.values.variables import Cell
@@ -59,12 +59,19 @@ class Draft:
         #: Finding it takes time, which a draft that follows a hot one does not spend.
         self.site: Site | None = None
         self.wants_site = not after_hot
-        #: The first of its ops whose signature was new, and the line that ran it.
-        self.novelty: tuple[Signature, Line] | None = None
+        #: For each line that has run an op with a new signature: the first such.
+        self.new_signatures: dict[Line, Signature] = {}
+        self._latest_site: Site | None = None
         self.rehearsal: Rehearsal | None = None
 
     def note_site(self) -> None:
         self.site, self.wants_site = user_site(), False
+
+    def note_new(self, signature: Signature, site: Site | None) -> None:
+        """Inside a remembered call there is no site, and only the first new op looks for one."""
+        site = site or (self._latest_site if self.new_signatures else None) or user_site(1)
+        self._latest_site = site
+        self.new_signatures.setdefault(innermost(site), signature)
 
     def number(self, operands: Sequence[Operand]) -> tuple[int, ...]:
         """The slots of the next op's operands. New sources get the next free ones."""
@@ -155,7 +162,7 @@ class Draft:
     ) -> Step:
         """The next step, where the trace has none yet."""
         step = self.trace.grow(self.step, edge, slots, operands, taped=taped)
-        step.site = site
+        step.site, self._latest_site = site, site or self._latest_site
         return step
 
     def roll_back(self) -> None:

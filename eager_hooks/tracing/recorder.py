@@ -15,6 +15,7 @@ from eager_hooks import reasons, tf_private
 from eager_hooks.atomic import lock, uninterrupted
 from eager_hooks.entries import modes
 from eager_hooks.errors import ShapesVary
+from eager_hooks.ledger import ledger
 from eager_hooks.running.runner import Runner
 from eager_hooks.sites import Site, user_line, user_site
 from eager_hooks.tracing import boundaries
@@ -50,6 +51,7 @@ class Recorder(Runner):
         self.recording: Recording | None = None
         #: The tape, if any, whose ops never repeat, and so run on kernels without being traced.
         self.drifting: weakref.ref[Any] | None = None
+        self._drift_is_new = False  # whether that tape has met a new signature
         #: The id of the first result of the last op whose wrapper will offer it to the tapes again.
         self.recorded: int | None = None
         #: Whether it catches ops. None after any change that bears on that.
@@ -106,9 +108,7 @@ class Recorder(Runner):
         try:
             self.busy = True
             if self.drifting and self._is_adrift():
-                values = self._run_now(signature, operands)
-                assert signature.op
-                results = list(map(self.outside.filled, values, signature.op.results))
+                results = self._run_adrift(signature, operands)
             else:
                 results = self._add(signature, operands, taped)
         finally:
@@ -120,6 +120,17 @@ class Recorder(Runner):
             inputs = [for_tape(operand) for operand in operands]
             tf_private.record_gradient(form.name, inputs, form.flat_attrs, results, "")
         return results
+
+    def drift(self, tape: Any) -> None:
+        self.drifting, self._drift_is_new = weakref.ref(tape), False
+
+    def _run_adrift(self, signature: Signature, operands: Sequence[Operand]) -> list[LazyTensor]:
+        if signature.op is None and not self._drift_is_new:
+            self._drift_is_new = True
+            ledger.count_new_shapes(signature.form.name, user_line(), signature, 1)
+        values = self._run_now(signature, operands)
+        assert signature.op
+        return list(map(self.outside.filled, values, signature.op.results))
 
     def _is_adrift(self) -> bool:
         if self.drifting and self.drifting() is None:
@@ -136,8 +147,8 @@ class Recorder(Runner):
                     self.claim(operand, writing=position in signature.written)
         step, slots, site = self.find(signature, operands, taped=taped)
         draft = self.draft
-        if signature.op is None and draft.novelty is None:
-            draft.novelty = signature, user_line()
+        if signature.op is None:
+            draft.note_new(signature, site)
         verified = signature.form.checked and self._is_checkable(signature, operands)
         if draft.deferring:
             if not (step.ahead if step else draft.trace.always):
@@ -171,8 +182,9 @@ class Recorder(Runner):
             step = draft.step.edges.get((edge, taped, slots))
             reason = draft.step.ends if top_level else None
             if step is None and reason is None:
-                if top_level:
+                if top_level or not draft.step.size:
                     site = user_site()
+                if top_level and site is not None:
                     reason = boundaries.reason_to_cut(draft, edge, site, streak)
                 if draft.step.size >= boundaries.MAX_OPS:
                     reason = reasons.LIMIT

@@ -46,7 +46,7 @@ class Step:
         self.operands: tuple[int, ...] = ()
         self.results = range(0)
         self.taped = False
-        self.site: Site | None = None  # None inside a remembered call
+        self.site: Site | None = None  # None inside a remembered call, unless it starts the path
         # Of the whole path so far: slots, ops, the bytes of its sources, and whether it writes.
         self.count: int = parent.count if parent else 0
         self.size: int = parent.size if parent else 0

@@ -27,6 +27,8 @@ class Cell:
         self._id: int = tf_private.new_id()
         #: None until it is checked, and again after anything else may have changed the variable.
         self._kind: TensorType | None = None
+        #: Whether it was found to have no value yet, and nothing has written it since.
+        self.is_new = False
         #: The Python variable, or else the handle, by which regions and tapes know it.
         self.holder: weakref.ref[Any] = weakref.ref(handle)
         #: Whether it can change where no hook sees. Then only TensorFlow's kernels touch it.
@@ -62,7 +64,8 @@ class Cell:
             return
         declared = data.shape_and_type[0]
         [initialized] = kernels.execute("VarIsInitializedOp", [self._handle], (), 1)
-        if initialized._numpy() and kernels.is_numeric(declared.dtype):
+        self.is_new = not initialized._numpy()
+        if not self.is_new and kernels.is_numeric(declared.dtype):
             out_type = "out_type", tf.int64.as_datatype_enum
             [shape] = kernels.execute("VariableShape", [self._handle], out_type, 1)
             found = tensor_type(declared.dtype, tuple(shape._numpy().tolist()), True, self.layout)

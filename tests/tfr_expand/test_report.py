@@ -2,12 +2,15 @@
 
 import json
 
+import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import tfr_expand
 from tests.support import on_xla
 from tests.tfr_expand.lines import line_of
+from tfr_expand.compilation.worker import worker
 
 X = tf.linspace(0.1, 1.0, 14)
 
@@ -32,14 +35,79 @@ def train(problem):
     [("read", "out of the inner loop"), ("shape", "Pad"), ("op", "Composite")],
 )
 def test_the_first_finding_names_the_planted_line_and_its_remedy(problem, remedy):
-    tfr_expand.reset_counters()
-    with tfr_expand.op_expansion():
-        train(problem)
-    report = tfr_expand.report()
+    report = report_of(train, problem)
     assert report.findings[0].line == line_of(train, problem)
     assert remedy in report.findings[0].remedy
     assert json.loads(report.to_json())["findings"][0]["line"] == report.findings[0].line
     assert line_of(train, problem).rpartition("/")[2] in str(report).split("Findings")[1]
+
+
+def train_with_keras(problem):
+    """Its first step builds the model, and each epoch a dataset."""
+    embed, optimizer = keras.layers.Embedding(9, 5), keras.optimizers.Adam()
+    model = keras.Sequential([keras.layers.Dense(31 + n) for n in range(5)])
+    for epoch in range(5):
+        for step in tf.data.Dataset.range(5).batch(1).prefetch(1):
+            length = 3 + (5 * epoch + int(step[0])) * (problem == "shape")
+            with tf.GradientTape() as tape:
+                x = embed(np.ones([2, length], int))  # shape
+                x = model(tf.reduce_mean(x, 1))
+                for _ in range(3):
+                    x = tf.tanh(x)
+                    if problem == "numpy":
+                        np.linalg.norm(x)  # numpy
+            variables = embed.trainable_variables + model.trainable_variables
+            optimizer.apply(tape.gradient(x, variables), variables)
+
+
+def report_of(program, *arguments):
+    tfr_expand.reset_counters()
+    with tfr_expand.op_expansion():
+        program(*arguments)
+    return tfr_expand.report()
+
+
+def test_a_read_inside_a_library_is_found_at_the_line_that_called_it():
+    assert report_of(train_with_keras, "numpy").findings[0].line == line_of(
+        train_with_keras, "numpy"
+    )
+
+
+def test_a_changing_shape_is_found_where_it_comes_in_and_not_where_it_ends_up():
+    first = report_of(train_with_keras, "shape").findings[0]
+    assert first.line == line_of(train_with_keras, "shape") and "Pad" in first.remedy
+
+
+def test_building_a_model_and_its_datasets_is_no_finding_and_every_region_has_a_line():
+    report = report_of(train_with_keras, None)
+    assert {"AssignVariableOp", "PrefetchDataset"} <= {row.op for row in report.host_ops}
+    assert [each.problem for each in report.findings if "waiting" not in each.problem] == []
+    assert report.regions and all(row.line.startswith(__file__) for row in report.regions)
+
+
+def test_a_loop_too_short_to_pay_for_its_compile_is_told_so(monkeypatch):
+    def steps():
+        x = X
+        for _ in range(8):
+            x = tf.asinh(tf.math.erf(x) * X)
+            tfr_expand.sync()
+
+    monkeypatch.setattr(worker, "release", lambda job: None)  # however slow this machine is
+    [finding] = report_of(steps).findings
+    assert "waiting to compile" in finding.problem and "wait_for_compiles" in finding.remedy
+
+
+def test_strings_and_shared_variables_get_advice_of_their_own():
+    def steps():
+        counter = tf.Variable(0.0)
+        dataset = tf.data.Dataset.range(3).map(lambda _: counter + 1)
+        for _ in range(5):
+            tf.strings.as_string(tf.sin(X))
+            counter.assign_add(1.0)
+        del dataset
+
+    remedies = {each.problem.split()[0]: each.remedy for each in report_of(steps).findings}
+    assert "strings" in remedies["AsString"] and "its value" in remedies["AssignAddVariableOp"]
 
 
 def test_regions_and_recompiles_are_listed_with_what_changed():

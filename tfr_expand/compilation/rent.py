@@ -19,7 +19,9 @@ class Rent:
         self._paid = 0.0
         self._since = 0.0
         #: For each of the last runs: when it ended, and what had been paid by then.
-        self._recent: collections.deque[tuple[float, float]] = collections.deque((), _RECENT_RUNS)
+        self._recent: collections.deque[tuple[float, float]] = collections.deque(
+            maxlen=_RECENT_RUNS
+        )
 
     def pay(self, seconds: float, now: float) -> None:
         if not self._recent:

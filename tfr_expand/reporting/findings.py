@@ -1,14 +1,15 @@
 """The head of the report: what costs time, and what to do about it."""
 
+import collections
 from collections.abc import Iterator, Mapping, Sequence
 
 from eager_hooks import reasons
-from eager_hooks.ledger import Cut, ledger
+from eager_hooks.ledger import Cut, HostOp, ledger
+from eager_hooks.ops import kernels
+from eager_hooks.ops.schemas import schema
+from eager_hooks.sites import Line
 from tfr_expand.compilation.programs import Program, State
-from tfr_expand.reporting.reports import (
-    Finding,
-    RecompileRow,
-)
+from tfr_expand.reporting.reports import Finding, RecompileRow
 
 # Rough costs, which only put the findings in order.
 _CUT_SECONDS, _HOST_OP_SECONDS, _COLD_OP_SECONDS = 150e-6, 30e-6, 30e-6
@@ -34,10 +35,19 @@ _CUT_ADVICE = {
     ),
 }
 _SHAPE_REMEDY = "Pad the inputs to one shape, or to a few bucket sizes, and mask the padding."
-_HOST_REMEDIES = {
+#: The host ops that cost nothing unless they cut a region.
+_HARMLESS_REMEDIES = {
+    reasons.CONSTANT: "Join tensors with tf.stack, and make constants before the loop.",
+    reasons.NOT_NUMERIC: "Handle strings and datasets before or after the step's arithmetic.",
     reasons.SKIPPED: "Take its prefix out of the option skip, or TFR_EXPAND_SKIP.",
     reasons.STATEFUL: "Run it before or after the step's arithmetic, or less often.",
     reasons.FUNCTION: "Call its plain Python instead of the tf.function, or keep it as it is.",
+}
+_HOST_REMEDIES = {
+    **_HARMLESS_REMEDIES,
+    reasons.SHARED_VARIABLE: (
+        "Give the variable a fixed shape, and pass a dataset its value, not the variable itself."
+    ),
 }
 _HOST_REMEDY = (
     "Use ops of fixed shape that `tfr-expand ops` lists (a mask with tf.where(c, x, y) in place of "
@@ -56,7 +66,7 @@ def findings(
         *_from_recompiles(recompiles),
         *_from_programs(kernel_runs),
     ]
-    return sorted(found, key=lambda finding: -finding.seconds)
+    return [*sorted(found, key=lambda finding: -finding.seconds), *_from_waiting(kernel_runs)]
 
 
 def _from_cuts() -> Iterator[Finding]:
@@ -70,30 +80,53 @@ def _from_cuts() -> Iterator[Finding]:
 def _from_host_ops() -> Iterator[Finding]:
     for op, count in ledger.host_ops.items():
         cuts = ledger.cuts[Cut(reasons.host_op(op.name), op.line)]
-        harmless = op.reason in (
-            reasons.CONSTANT,
-            reasons.FUNCTION,
-            reasons.SKIPPED,
-            reasons.STATEFUL,
-        )
-        if count >= _OFTEN and (cuts >= _OFTEN or not harmless):
-            problem = f"{op.name} is left to TensorFlow ({count:,} times): {op.reason}."
+        reason = reasons.NOT_NUMERIC if _is_never_numeric(op) else op.reason
+        harmless = reason in _HARMLESS_REMEDIES
+        if reason != reasons.NEW_VARIABLE and (min(cuts, count) if harmless else count) >= _OFTEN:
+            problem = f"{op.name} is left to TensorFlow ({count:,} times): {reason}."
             problem += " It cuts the region." if cuts else ""
             # An op with no lowering costs a call into the device on either side of it.
             seconds = count * _HOST_OP_SECONDS + (cuts if harmless else 2 * count) * _CUT_SECONDS
-            remedy = _HOST_REMEDIES.get(op.reason, _HOST_REMEDY)
+            remedy = _HOST_REMEDIES.get(reason, _HOST_REMEDY)
             yield Finding(str(op.line), problem, remedy, count, seconds)
 
 
+def _is_never_numeric(op: HostOp) -> bool:
+    if op.reason != reasons.UNCOVERED:
+        return False
+    arguments = *schema(op.name).inputs, *schema(op.name).outputs
+    return not all(kernels.is_numeric(arg.type.as_datatype_enum) for arg in arguments if arg.type)
+
+
 def _from_new_shapes() -> Iterator[Finding]:
-    for (name, line), tally in ledger.new_shapes.items():
-        if tally.regions >= _OFTEN:
-            problem = (
-                f"The shapes that {name} takes keep changing ({tally.regions:,} so far), so no "
-                f"compiled region fits. Lately: {'; '.join(tally.latest)}."
-            )
-            seconds = tally.regions * 2 * _CUT_SECONDS + tally.ops * _COLD_OP_SECONDS
-            yield Finding(str(line), problem, _SHAPE_REMEDY, tally.regions, seconds)
+    """Of lines whose shapes change about as often, the first to run has the others follow it."""
+    changes = _changes_of_shape()
+    while changes:
+        most = max(changes.values())
+        together = [key for key, count in changes.items() if 2 * count >= most]
+        changes = {key: count for key, count in changes.items() if key not in together}
+        (name, line), tally = together[0], ledger.new_shapes[together[0]]
+        problem = (
+            f"The shapes that {name} takes keep changing ({tally.regions:,} so far), so no "
+            f"compiled region fits. Lately: {'; '.join(map(str, tally.latest))}."
+        )
+        if later := len({other for _, other in together} - {line}):
+            problem += f" Later lines that change with it: {later}."
+        ops = max(ledger.new_shapes[key].ops for key in together)
+        seconds = most * 2 * _CUT_SECONDS + ops * _COLD_OP_SECONDS
+        yield Finding(str(line), problem, _SHAPE_REMEDY, tally.regions, seconds)
+
+
+def _changes_of_shape() -> dict[tuple[str, Line], int]:
+    """For ops and their lines, in the order in which the lines first ran."""
+    # A line that builds a model meets new shapes with each variable, but only once.
+    built: collections.Counter[Line] = collections.Counter()
+    for op, count in ledger.host_ops.items():
+        built[op.line] += count * (op.reason == reasons.NEW_VARIABLE)
+    rank = {line: n for n, line in enumerate(dict.fromkeys(key[1] for key in ledger.new_shapes))}
+    keys = sorted(ledger.new_shapes, key=lambda key: rank[key[1]])
+    changes = {key: ledger.new_shapes[key].regions - built[key[1]] for key in keys}
+    return {key: count for key, count in changes.items() if count >= _OFTEN}
 
 
 def _from_recompiles(rows: Sequence[RecompileRow]) -> Iterator[Finding]:
@@ -116,3 +149,19 @@ def _from_programs(kernel_runs: Mapping[Program, int]) -> Iterator[Finding]:
             problem = "XLA ran this region slower than TensorFlow's kernels, so they run it."
             remedy = "Name its heaviest op in the option skip, so that the rest may still fuse."
             yield Finding(str(program.lines[0]), problem, remedy, runs, seconds)
+
+
+def _from_waiting(kernel_runs: Mapping[Program, int]) -> Iterator[Finding]:
+    """No fault of the program's, so it comes last. With nothing above it, it is the answer."""
+    waiting = {
+        program: runs * len(program.region.nodes)
+        for program, runs in kernel_runs.items()
+        if program.state is State.QUEUED and runs >= _OFTEN
+    }
+    if 2 * sum(waiting.values()) > ledger.since_reset()["ops_on_tf"]:
+        largest = max(waiting, key=waiting.__getitem__)
+        problem = (
+            "The region is waiting to compile: it has not yet run long enough to pay for that."
+        )
+        remedy = "Run more steps, or call tfr_expand.wait_for_compiles() after the first few."
+        yield Finding(str(largest.lines[0]), problem, remedy, kernel_runs[largest], 0.0)

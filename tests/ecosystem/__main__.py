@@ -37,15 +37,6 @@ SUITES = {
     "resnet": ["transformers", "tf_keras"],
     "keras": [],
 }
-#: Regressions that docs/differences.md explains. They are shown and counted, but fail no run.
-#: This one wants the same bits from a call that ran on kernels and from one that ran on XLA.
-KNOWN = {
-    (
-        "default",
-        "src/conformance/checkpoint_test.py::ReplicatorCheckpointTest::"
-        "test_save_restore_vqvae_Replicator_not_use_function",
-    )
-}
 _ERROR_LINES = 25
 
 
@@ -141,13 +132,12 @@ def compare(suite, arguments, table):
             for case in passed
             if (why := outcomes.regression(ours.get(case), eager[case]))
         }
-        known = {case for case in worse if (mode, case) in KNOWN}
         for case, why in worse.items():
             if case in ours or not fault:
-                show(f"{'KNOWN ' * (case in known)}REGRESSION {suite}, {mode}: {case}", why)
+                show(f"REGRESSION {suite}, {mode}: {case}", why)
         if fault:
             show(f"REGRESSION {suite}, {mode}", fault)
-        faults += len(worse.keys() - known) or bool(fault)
+        faults += len(worse) or bool(fault)
         for label, cases in groups.items():
             passes = f"{len(set(passed) & set(cases))} of {len(cases)}"
             pairs = [(ours.get(case), eager[case]) for case in cases]

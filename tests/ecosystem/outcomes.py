@@ -12,7 +12,7 @@ class Outcome:
     values: list = field(default_factory=list)  # NumPy arrays, to be compared with eager's
     tolerance: float = 0.0  # for floats, as a share of the array's largest magnitude
     cold_seconds: float = 0.0  # of a whole test, or of the first steps of a program
-    hot_seconds: float | None = None  # of a program: its median step, once compiles have ended
+    hot_seconds: float | None = None  # of a program: its lower-quartile step after compiles
     on_xla: int = 0
     on_tf: int = 0
     reasons: list = field(default_factory=list)  # the commonest cuts and host ops

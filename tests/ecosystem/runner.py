@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import os
-import statistics
 import sys
 import time
 import traceback
@@ -17,6 +16,7 @@ from tests.ecosystem.outcomes import Outcome
 
 IS_EXPANDING = os.environ.get("TFR_EXPAND") == "1"
 _WARM_ROUNDS = 3  # regions settle, compile, and are raced
+_HOT_SECONDS = 4.0
 _REASONS = 8
 
 
@@ -48,7 +48,8 @@ class Runner:
     def programs(self, builds, steps, tolerance):
         """Each build gives a step. It runs `steps` times in each warm round, and once more hot.
 
-        The results of all steps are compared. The counts are those of the hot steps.
+        The results of those steps are compared. More hot steps follow, only to be timed. The counts
+        are those of the hot steps.
         """
         for name in self.select(builds):
             with self.case(name) as outcome:
@@ -60,7 +61,10 @@ class Runner:
                     if IS_EXPANDING:
                         tfr_expand.wait_for_compiles()
                         tfr_expand.reset_counters()
-                outcome.hot_seconds = statistics.median(_run(step, steps, outcome))
+                seconds = _run(step, steps, outcome)
+                while sum(seconds) < _HOT_SECONDS:
+                    seconds += _run(step, 1, Outcome())
+                outcome.hot_seconds = float(np.quantile(seconds, 0.25))
 
 
 def _run(step, steps, outcome):

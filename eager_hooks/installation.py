@@ -31,16 +31,7 @@ def install() -> None:
 @functools.cache
 def _hook_tensorflow() -> None:
     with lock, uninterrupted():
-        for module in (
-            operands,
-            executor,
-            natives,
-            tapes,
-            operators,
-            functions,
-            gradients,
-            asserts,
-        ):
+        for module in _HOOKS:
             module.install()
         wrap(tf_private.FuncRegistry, "__call__", _call_back)
         modes.watch(lambda: setattr(threads.recorder, "is_catching", None))

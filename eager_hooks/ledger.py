@@ -43,8 +43,7 @@ class NewShapes:
 
     regions: int = 0
     ops: int = 0  # that ran on kernels in those regions
-    #: Their signatures, which print as their operands.
-    latest: collections.deque[object] = field(default_factory=lambda: collections.deque(maxlen=3))
+    latest: collections.deque[str] = field(default_factory=lambda: collections.deque(maxlen=3))
 
 
 class Ledger:
@@ -88,12 +87,12 @@ class Ledger:
         if self.counts.cuts % 64 == 0:
             self.export()
 
-    def count_new_shapes(self, name: str, line: Line, signature: object, ops: int) -> None:
+    def count_new_shapes(self, name: str, line: Line, operands: str, ops: int) -> None:
         if (name, line) in self.new_shapes or len(self.new_shapes) < _MAX_TALLIES:
             tally = self.new_shapes.setdefault((name, line), NewShapes())
             tally.regions += 1
             tally.ops += ops
-            tally.latest.append(signature)
+            tally.latest.append(operands)
 
     def count_host_op(self, op: HostOp) -> None:
         if op in self.host_ops or len(self.host_ops) < _MAX_TALLIES:

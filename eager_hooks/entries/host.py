@@ -126,7 +126,7 @@ def handing_over(
     """Readies an op's operands for TensorFlow. Its results must go through what this gives."""
     handles = [t for t in tensors if type(t) is EagerTensor and t._datatype_enum() == RESOURCE]
     cells = [cell for cell in map(cell_of, handles) if cell]
-    writing = name not in READERS
+    writing, cut_reason = name not in READERS, reasons.host_op(name)
     claimed = []
     try:
         with lock:
@@ -134,10 +134,10 @@ def handing_over(
                 _make_way(recorder, reason, name, tensors, records=records)
             for tensor in tensors:
                 if type(tensor) is LazyTensor:
-                    tensor._origin.recorder.deliver(tensor, reasons.host_op(name))
+                    tensor._origin.recorder.deliver(tensor, cut_reason)
             for cell in cells:
                 cell.lost = None if name == "AssignVariableOp" else cell.lost
-                _write_back(cell, reasons.host_op(name), writing=writing)
+                _write_back(cell, cut_reason, writing=writing)
                 cell.foreign += 1
                 claimed.append(cell)
         yield functools.partial(_check_results, recorder, reason, name, cells)

@@ -103,7 +103,7 @@ class Runner:
         end, trace, sources = draft.step, draft.trace, draft.sources
         if end.size:
             for line, signature in draft.new_signatures.items():
-                ledger.count_new_shapes(signature.form.name, line, signature, end.size)
+                ledger.count_new_shapes(signature.form.name, line, str(signature), end.size)
             held, first_time = draft.held(), end.ending is None
             ending = end.ending = end.ending or Ending(sources)
             ledger.count_cut(ending.cut_for(reason))

@@ -127,7 +127,7 @@ class Recorder(Runner):
     def _run_adrift(self, signature: Signature, operands: Sequence[Operand]) -> list[LazyTensor]:
         if signature.op is None and not self._drift_is_new:
             self._drift_is_new = True
-            ledger.count_new_shapes(signature.form.name, user_line(), signature, 1)
+            ledger.count_new_shapes(signature.form.name, user_line(), str(signature), 1)
         values = self._run_now(signature, operands)
         assert signature.op
         return list(map(self.outside.filled, values, signature.op.results))

@@ -108,7 +108,7 @@ def _from_new_shapes() -> Iterator[Finding]:
         (name, line), tally = together[0], ledger.new_shapes[together[0]]
         problem = (
             f"The shapes that {name} takes keep changing ({tally.regions:,} so far), so no "
-            f"compiled region fits. Lately: {'; '.join(map(str, tally.latest))}."
+            f"compiled region fits. Lately: {'; '.join(tally.latest)}."
         )
         if later := len({other for _, other in together} - {line}):
             problem += f" Later lines that change with it: {later}."

@@ -29,7 +29,7 @@ def test_strict_raises_on_a_fallback_unless_it_is_skipped(op, message):
 def test_max_compiles_raises_at_one_too_many(mode):
     api._trace_for.cache_clear()
     sizes = []
-    with pytest.raises(StrictError, match="max_compiles=2"):  # noqa: SIM117
+    with pytest.raises(StrictError, match="number 3, but max_compiles=2"):  # noqa: SIM117
         with tfr_expand.op_expansion(compile=mode, max_compiles=2):
             for size in [30] * 4 + [31] * 4 + [32] * 4:
                 sizes.append(size)

@@ -19,7 +19,7 @@ from tfr_expand.compilation.callees import Callee, callee_for
 from tfr_expand.compilation.devices import Target
 from tfr_expand.compilation.meshes import MeshTarget
 from tfr_expand.compilation.policy import Policy
-from tfr_expand.compilation.programs import Program
+from tfr_expand.compilation.programs import Program, State
 from tfr_expand.expansion import tiers
 from tfr_expand.expansion.support import support_for
 from tfr_expand.lowering.programs import trace_program
@@ -55,12 +55,12 @@ class XlaBackend:
         program = self._programs.get(region)
         if program is None:
             program = Program(region, lines, self.options, self.target, self._policy)
-            if self.options.compile == "always":
-                program.compile()
             self._programs[region] = program
         self._programs.move_to_end(region)
         if len(self._programs) > MAX_PROGRAMS:
             self._programs.popitem(last=False)
+        if self.options.compile == "always" and program.state is State.COLD:
+            program.compile()
         return program
 
     def to_tensor(self, array: jax.Array) -> tf.Tensor:

@@ -84,7 +84,7 @@ def set_default(trace: Trace | None) -> None:
 def _follow_scopes(recorder: Recorder) -> None:
     with lock:
         wanted = recorder.scopes[-1].trace if recorder.scopes else Threads.default
-        recorder.wanted, recorder.is_catching = None if Threads.forked else wanted, None
+        recorder.wanted, recorder.is_catching = None if recorder.retired else wanted, None
         if recorder.wanted is recorder.trace:
             return
         # Otherwise it switches at its next op.

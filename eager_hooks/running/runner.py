@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import tensorflow as tf
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 class Runner:
     """Methods are for its own thread, under the lock, unless they say otherwise."""
 
+    #: Whether the process is exiting or was forked, and so must leave all to the kernels.
+    retired: ClassVar[bool] = False
     draft: Draft
 
     def __init__(self) -> None:
@@ -101,7 +103,9 @@ class Runner:
     def _cut(self, reason: str) -> None:
         draft = self.draft
         end, trace, sources = draft.step, draft.trace, draft.sources
-        if end.size:
+        if self.retired:
+            self._catch_up()
+        elif end.size:
             for line, signature in draft.new_signatures.items():
                 ledger.count_new_shapes(signature.form.name, line, str(signature), end.size)
             held, first_time = draft.held(), end.ending is None

@@ -312,7 +312,6 @@ class Threads(threading.local):
     #: The trace that threads outside any scope use, and all recorders, to tell them of a change.
     default: ClassVar[Trace | None] = None
     before_switch: ClassVar[Callable[[], None]]
-    forked: ClassVar[bool] = False
     recorders: ClassVar[weakref.WeakSet[Recorder]] = weakref.WeakSet()
 
     def __init__(self) -> None:

@@ -149,10 +149,11 @@ def cell_of_variable(variable: Any) -> Cell | None:
     return cell
 
 
-def write_back_all() -> None:
+def write_back_all(*, dropping: bool = False) -> None:
+    """With `dropping`, the copies on the device go as well."""
     for cell in list(_cells.values()):
         if not cell.lost:
-            cell.on_host(writing=False)
+            cell.on_host(writing=dropping)
 
 
 def captured_by_datasets() -> list[tf.Tensor]:

@@ -58,6 +58,38 @@ def test_out_of_device_memory_falls_back_or_says_what_is_lost(donated, monkeypat
     assert v.numpy()[0] == 4.0
 
 
+def test_exit_is_clean_while_daemon_threads_run_on_xla():
+    done = run_code(
+        """
+        import sys, threading, time, tensorflow as tf, tfr_expand
+
+        def train():
+            w = tf.Variable(tf.ones([200, 200]))
+            while True:
+                w.assign(tf.tanh(tf.tanh(w @ w) * 2.0 + 1.0))
+                float(w[0, 0])
+
+        def take_gradients():
+            x = tf.ones([200, 200])
+            while True:
+                with tf.GradientTape() as tape:
+                    tape.watch(x)
+                    y = tf.sin(x @ x)
+                x = tf.tanh(tape.gradient(y, x))
+                x.numpy()
+
+        tfr_expand.enable(compile="always")
+        for target in train, take_gradients:
+            threading.Thread(target=target, daemon=True).start()
+        while tfr_expand.counters()["executions"] < 30:
+            time.sleep(0.05)
+        sys.exit(3)
+        """,
+        check=False,
+    )
+    assert done.returncode == 3, done.stderr
+
+
 def test_exit_during_a_compile_is_clean():
     done = run_code(
         """

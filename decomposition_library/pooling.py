@@ -1,4 +1,4 @@
-"""Max pooling with its window as an input, in three dimensions, and its second derivative."""
+"""Max pooling with its window as an input, its gradient in 3D, and its second derivatives."""
 
 import numpy as np
 import tensorflow as tf
@@ -30,24 +30,6 @@ def max_pool_grad_v2(
     return ops.MaxPoolGrad(
         orig_input=x, orig_output=pooled, grad=grad, data_format=data_format, **window
     )
-
-
-@Composite("MaxPool3D")
-def max_pool_3d(
-    x: tf.Tensor, ksize: list[int], strides: list[int], padding: str, data_format: str
-) -> tf.Tensor:
-    _require_channels_last(data_format)
-    batch, depth, height, width, channels = x.shape
-    planes = ops.Reshape(tensor=x, shape=[batch * depth, height, width, channels])
-    planes = ops.MaxPool(
-        input=planes, ksize=[1, *ksize[2:]], strides=[1, *strides[2:]], padding=padding
-    )
-    _, height, width, _ = planes.shape
-    stacks = ops.Reshape(tensor=planes, shape=[batch, depth, height * width, channels])
-    stacks = ops.MaxPool(
-        input=stacks, ksize=[*ksize[:2], 1, 1], strides=[*strides[:2], 1, 1], padding=padding
-    )
-    return ops.Reshape(tensor=stacks, shape=[batch, stacks.shape[1], height, width, channels])
 
 
 @Composite("MaxPool3DGrad")

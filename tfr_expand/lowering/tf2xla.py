@@ -22,6 +22,7 @@ from eager_hooks.ops import kernels
 from eager_hooks.ops.schemas import schema
 from eager_hooks.region import Literal, Op, TensorType, literal
 from tfr_expand.lowering.values import Value, type_of_value
+from tfr_expand.lowering.windows import refuse_gaps
 
 #: The ops left to tf2xla, each with the inputs that it needs as compile-time constants.
 TAIL: dict[str, tuple[str, ...]] = {
@@ -80,8 +81,20 @@ def lower(op: Op, operands: Sequence[Value]) -> list[jax.Array]:
             raise NotImplementedError(f"its input {name!r} is not a constant")
     if any(type_.is_variable for type_ in map(type_of_value, inputs)):
         raise NotImplementedError("it takes a variable")
+    if op.name in ("AvgPool3D", "Conv3D", "Conv3DBackpropFilterV2"):
+        _check_sweep(op, operands)
     tensor_float_32 = tf.config.experimental.tensor_float_32_execution_enabled()
     return _call.bind(*inputs, kernel=_kernel(op, tuple(kinds), tensor_float_32))
+
+
+def _check_sweep(op: Op, operands: Sequence[Any]) -> None:
+    attrs = dict(op.attrs)
+    spatial = slice(1, 4) if attrs["data_format"] == "NDHWC" else slice(2, 5)
+    if op.name == "AvgPool3D":
+        window = attrs["ksize"][spatial]
+    else:
+        window = (operands[1].shape if op.name == "Conv3D" else operands[1])[:3]
+    refuse_gaps(window, attrs["strides"][spatial], attrs["padding"])
 
 
 @functools.lru_cache(maxsize=1024)

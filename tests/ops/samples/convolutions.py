@@ -66,6 +66,10 @@ for dtype in dtypes("Conv3D"):
     convolution("Conv3D", (1, 3, 4, 3, 2), (2, 2, 1, 2, 3), (1, 2, 3, 3, 3), dtype, "V2")
 strided = {"strides": [1, 2, 1, 3, 1], "padding": "SAME"}
 convolution("Conv3D", (2, 4, 2, 4, 1), (3, 2, 2, 1, 2), (2, 2, 2, 2, 2), version="V2", **strided)
+gapped = {"input": array((1, 2, 6, 2, 1)), "strides": [1, 1, 3, 1, 1], "padding": "SAME"}
+add("Conv3D", filter=array((1, 1, 1, 1, 1)), tier="host", **gapped)
+sizes, gradient = i32([1] * 5), array((1, 2, 2, 2, 1))
+add("Conv3DBackpropFilterV2", filter_sizes=sizes, out_backprop=gradient, tier="host", **gapped)
 if ONEDNN:
     volumes = {"data_format": "NCDHW", "dilations": [1, 1, 2, 1, 1], "version": "V2"}
     convolution("Conv3D", (1, 2, 4, 3, 3), (2, 2, 1, 2, 3), (1, 3, 2, 2, 3), **volumes)

@@ -49,6 +49,7 @@ pads = {"padding": "EXPLICIT", "explicit_paddings": [0, 0, 1, 1, 0, 1, 0, 0]}
 attrs = {"ksize": [1, 2, 2, 1], "strides": [1, 2, 1, 1], **pads}
 add("MaxPool", input=x, **attrs)
 add("MaxPoolGrad", orig_input=x, orig_output=x[:, :3], grad=array((1, 3, 4, 2)), **attrs)
+add("MaxPool", input=np.full(x.shape, -np.inf, BF16), exact=True, **attrs)
 add("MaxPool", input=x, ksize=[1, 1, 1, 2], strides=[1, 1, 1, 2], padding="VALID", tier="host")
 
 
@@ -90,7 +91,7 @@ for x, padding in zip(images, itertools.cycle(["SAME", "VALID"])):
 
 for x, padding in [
     (ties((2, 4, 3, 5, 2)), "VALID"),
-    (edges((2, 4, 3, 5, 2)), "SAME"),
+    (edges((1, 4, 3, 5, 16)), "SAME"),  # Eigen skips NaN only in whole vectors of channels.
     (ties((1, 3, 2, 3, 1), BF16), "VALID"),
     (array((1, 4, 3, 5, 2), low=0, high=4e-5), "SAME"),
 ]:
@@ -99,3 +100,13 @@ for x, padding in [
     add("MaxPool3D", input=x, **attrs)
     add("MaxPool3DGrad", grad=array(shape, x.dtype.type), **{**shared, "exact": False})
     add("MaxPool3DGradGrad", grad=array(x.shape, x.dtype.type, seed=1), **shared)
+
+for op, rank in [("MaxPool", 2), ("MaxPool3D", 3)]:
+    for dtype, extent in itertools.product([np.float32, BF16], [1, 2, 5]):
+        x = np.full((1, *[5] * rank, 2), -np.inf, dtype)
+        attrs, _ = window(x.shape, [extent] * rank, [2] * rank, "SAME")
+        add(op, input=x, exact=True, **attrs)
+
+gapped, _ = window((1, 2, 6, 2, 1), (1, 1, 1), (1, 3, 1), "SAME")
+for op in ["AvgPool3D", "MaxPool3D"]:
+    add(op, input=array((1, 2, 6, 2, 1)), tier="host", **gapped)

@@ -13,7 +13,7 @@ from jax import Array, lax
 from eager_hooks.region import Shape
 from tfr_expand.lowering.dtypes import is_float, widened
 from tfr_expand.lowering.primitives import primitive
-from tfr_expand.lowering.primitives._windows import Ints, Pads, pad, taps, window_pads
+from tfr_expand.lowering.windows import Ints, Pads, pad, taps, window_pads
 
 _MAX_TAPS = 81
 

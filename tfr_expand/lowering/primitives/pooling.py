@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tfr_expand.composites.probes import kernel_results
 from tfr_expand.lowering.dtypes import is_float, lowest
 from tfr_expand.lowering.primitives import primitive
-from tfr_expand.lowering.primitives._windows import Ints, Pads, pad, taps, window_pads
+from tfr_expand.lowering.windows import Ints, Pads, pad, refuse_gaps, taps, window_pads
 
 #: An image of values, and the places that they have in the flattened input.
 Candidates = tuple[Array, Array]
@@ -31,22 +32,51 @@ def _places(x: Array) -> Array:
 def max_pool(
     x: Array, *, ksize: Ints, strides: Ints, padding: str, explicit_paddings: Ints
 ) -> Array:
-    """The kernel starts from the least finite value, which neither NaN nor -inf beats."""
-    if ksize[3] > 1:
+    pads = window_pads(x.shape, ksize, strides, padding, explicit_paddings)
+    least, border = _floors("MaxPool", x.ndim, x.dtype, is_explicit=padding == "EXPLICIT")
+    return _pool(pad(x, pads, border.item()), ksize, strides, least)
+
+
+@primitive("MaxPool3D")
+def max_pool_3d(x: Array, *, ksize: Ints, strides: Ints, padding: str) -> Array:
+    """Within each plane and then across them, which takes fewer taps."""
+    refuse_gaps(ksize, strides, padding)
+    least, border = _floors("MaxPool3D", x.ndim, x.dtype, is_explicit=False)
+    x = pad(x, window_pads(x.shape, ksize, strides, padding), border.item())
+    planes = _pool(x, (1, 1, *ksize[2:]), (1, 1, *strides[2:]), least)
+    return _pool(planes, (*ksize[:2], 1, 1, 1), (*strides[:2], 1, 1, 1), least)
+
+
+@functools.cache
+def _floors(op: str, rank: int, dtype: np.dtype, *, is_explicit: bool) -> np.ndarray:
+    """What a window with nothing above -inf gives, inside the image and where it meets padding.
+
+    That is -inf in some kernels and the least finite value in others.
+    """
+    bottom = -np.inf if jnp.issubdtype(dtype, jnp.floating) else np.iinfo(dtype).min
+    pair = [*[1] * (rank - 2), 2, 1]
+    attrs = {"T": dtype, "ksize": pair, "strides": [1] * rank, "padding": "SAME"}
+    if is_explicit:
+        attrs.update(padding="EXPLICIT", explicit_paddings=[0, 0, 0, 0, 0, 1, 0, 0])
+    return kernel_results(op, [np.full(pair, bottom, dtype)], **attrs)[0].ravel()
+
+
+def _pool(x: Array, ksize: Ints, strides: Ints, least: np.ndarray) -> Array:
+    """The maximum of `least` and each window of `x`, which is padded. NaN never wins."""
+    if ksize[-1] > 1:
         raise NotImplementedError("it pools across channels")
-    pads, least = window_pads(x.shape, ksize, strides, padding, explicit_paddings), lowest(x)
     if math.prod(ksize) <= _MAX_TAPS:
-        images = list(taps(pad(x, pads, least.item()), ksize, strides))
+        images = list(taps(x, ksize, strides))
         best = lax.full_like(images[0], least)
         for image in images:
             best = lax.select(lax.lt(best, image), image, best)
         return best
-    best = lax.reduce_window(jnp.where(x > least, x, least), least, lax.max, ksize, strides, pads)
+    best = lax.reduce_window(jnp.where(x > least, x, least), least, lax.max, ksize, strides)
     if not is_float(x):
         return best
     # Where zeros tie, the first gives its sign.
     zeros = jnp.where(x == 0, 2 * _places(x) + jnp.signbit(x), _NOWHERE)
-    first = lax.reduce_window(zeros, np.int32(_NOWHERE), lax.min, ksize, strides, pads)
+    first = lax.reduce_window(zeros, np.int32(_NOWHERE), lax.min, ksize, strides)
     return jnp.where(best == 0, jnp.where(first & 1, -abs(best), abs(best)), best)
 
 

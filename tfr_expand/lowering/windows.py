@@ -33,3 +33,13 @@ def taps(padded: Array, window: Sequence[int], strides: Ints) -> Iterator[Array]
     for offsets in itertools.product(*map(range, window)):
         limits = [offset + span for offset, span in zip(offsets, spans, strict=True)]
         yield lax.slice(padded, offsets, limits, strides)
+
+
+def refuse_gaps(window: Sequence[int], strides: Sequence[int], padding: str) -> None:
+    """Leaves to the kernel a sweep over a volume that can stop two or more short of its end.
+
+    Eigen's 3D kernels then shift the windows to the middle, which oneDNN's and XLA's do not.
+    """
+    gaps = [stride - extent for extent, stride in zip(window, strides, strict=True)]
+    if padding == "SAME" and max(gaps) > 1:
+        raise NotImplementedError("its stride leaves gaps between its windows")

@@ -10,9 +10,16 @@ import tensorflow as tf
 import tfr_expand
 from tests.support import on_xla
 from tests.tfr_expand.lines import line_of
+from tfr_expand import api
 from tfr_expand.compilation.worker import worker
 
 X = tf.linspace(0.1, 1.0, 14)
+
+
+@pytest.fixture(autouse=True)
+def no_regions_of_other_tests():
+    """A region that has run before keeps its state, and the lines that ran first."""
+    api._trace_for.cache_clear()
 
 
 def train(problem):

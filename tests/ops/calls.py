@@ -50,7 +50,8 @@ def run_kernel(sample):
         if isinstance(x, table.Var):
             variables.append(tf.Variable(x.value))
             return variables[-1].handle
-        return tf.constant(x) if isinstance(x, np.ndarray | np.generic) else x
+        # As an array, since TensorFlow's cache of scalars takes -0.0 for 0.0.
+        return tf.constant(np.asarray(x)) if isinstance(x, np.ndarray | np.generic) else x
 
     ordered = {key: tf.nest.map_structure(real, arguments[key]) for key in symbolic}
     try:

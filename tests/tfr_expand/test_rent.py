@@ -1,5 +1,12 @@
 """When a hot region's compile starts, on a clock of the test's own."""
 
+import os
+
+import pytest
+import tensorflow as tf
+
+from tests.support import on_xla
+from tfr_expand.compilation import policy
 from tfr_expand.compilation.rent import Rent
 
 
@@ -13,6 +20,33 @@ def rented(runs, seconds, every, rent=None, start=0.0):
 def test_a_region_pays_off_once_its_kernels_have_taken_twice_its_compile():
     assert not rented(3, seconds=0.3, every=1000).has_paid_off
     assert rented(4, seconds=0.3, every=1000).has_paid_off
+
+
+@pytest.mark.parametrize(("unavoidable", "runs"), [(0.15, 7), (100.0, 14)])
+def test_time_that_no_compile_saves_puts_it_off_but_not_for_ever(unavoidable, runs):
+    assert not rented(runs - 1, 0.3, 1000, Rent(0.5, unavoidable)).has_paid_off
+    assert rented(runs, 0.3, 1000, Rent(0.5, unavoidable)).has_paid_off
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "transposed", "flops"),
+    [
+        ([3, 41], [41, 7], False, 2 * 3 * 41 * 7),
+        ([41, 3], [41, 7], True, 2 * 3 * 41 * 7),
+        ([9, 1, 3, 41], [5, 41, 7], False, 45 * 2 * 3 * 41 * 7),
+        ([0, 41], [41, 7], False, 0),
+    ],
+)
+def test_a_regions_products_are_that_time(a, b, transposed, flops, monkeypatch):
+    given = []
+    monkeypatch.setattr(
+        "tfr_expand.compilation.programs.Rent", lambda *both: given.append(both[1]) or Rent(*both)
+    )
+    a, b = tf.ones(a), tf.ones(b)
+    with on_xla():
+        tf.tanh(tf.matmul(a, b, transpose_a=transposed)).numpy()
+    peak = policy._PEAK_FLOPS_PER_CORE * len(os.sched_getaffinity(0))
+    assert [seconds * peak for seconds in given] == [pytest.approx(flops)]
 
 
 def test_a_small_region_in_a_lasting_loop_will_pay_off():

@@ -1,11 +1,12 @@
 """When a region is worth compiling, and with which of XLA's options."""
 
 import math
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from eager_hooks.region import Region, TensorType
+from eager_hooks.region import Op, Region, TensorType
 from eager_hooks.sites import Line
 from tfr_expand.compilation import platforms
 from tfr_expand.lowering import barriers
@@ -21,6 +22,8 @@ _MAX_FAMILIES = 4096
 _TRIVIAL = frozenset({"AssignVariableOp", "Identity", "ReadVariableOp", "StopGradient"})
 
 _PRODUCTS = ("BatchMatMul", "Conv", "Einsum", "MatMul")
+_MATRIX_PRODUCTS = frozenset({"BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "MatMul"})
+_PEAK_FLOPS_PER_CORE = 1e11  # 32 in each cycle, at 3 GHz
 _REDUCTIONS = frozenset({"Max", "Mean", "Min", "Sum"})
 _HEAVY_FLOPS, _HEAVY_ELEMENTS = 5e7, 5e5
 _ON_A_CPU: Mapping[str, Any] = {
@@ -77,6 +80,16 @@ def compile_seconds(region: Region) -> float:
     return (0.25 + 0.002 * sum(1 for _ in region.ops())) * (1 + _is_heavy(region))
 
 
+def product_seconds(region: Region) -> float:
+    """About the least that its matrix products take on this CPU, compiled or not."""
+    flops = 0.0
+    for op, operands in _typed(region):
+        if op.name in _MATRIX_PRODUCTS and (a := operands[0]) and (c := op.results[0]):
+            depth = math.prod(a.shape[-2:]) / max(c.shape[-2], 1)  # transposed or not
+            flops += 2 * depth * c.size
+    return flops / (_PEAK_FLOPS_PER_CORE * len(os.sched_getaffinity(0)))
+
+
 def option_sets(region: Region, platform: str) -> list[Mapping[str, Any]]:
     """The sets of XLA options to race against each other."""
     sets = [_ON_A_CPU, *[_WITHOUT_YNNPACK] * _is_heavy(region)] if platform == "cpu" else [EXACT]
@@ -84,14 +97,20 @@ def option_sets(region: Region, platform: str) -> list[Mapping[str, Any]]:
 
 
 def _is_heavy(region: Region) -> bool:
-    types: list[TensorType | None] = [*region.inputs, *(each.type for each in region.constants)]
     flops = reduced = 0.0
-    for op, operands in region.nodes:
-        types += op.results
-        sizes = [each.size for each in (*(types[n] for n in operands), *op.results) if each]
+    for op, operands in _typed(region):
+        sizes = [each.size for each in (*operands, *op.results) if each]
         if op.name.startswith(_PRODUCTS):
             # Of m x k and k x n into m x n, 2 m k n: twice the root of all three sizes.
             flops += 2 * math.sqrt(math.prod(sizes))
         elif op.name in _REDUCTIONS:
             reduced += sizes[0]
     return flops >= _HEAVY_FLOPS or reduced >= _HEAVY_ELEMENTS
+
+
+def _typed(region: Region) -> Iterator[tuple[Op, list[TensorType | None]]]:
+    """Each op with the types of its operands."""
+    types: list[TensorType | None] = [*region.inputs, *(each.type for each in region.constants)]
+    for op, operands in region.nodes:
+        yield op, [types[number] for number in operands]
+        types += op.results

@@ -70,7 +70,8 @@ class Program:
         self._options, self._admission, self._target = options, admission, target
         self._is_trivial = policy.is_trivial(region)
         self._variable_bytes = policy.variable_bytes(region)
-        self._rent = Rent(policy.compile_seconds(region))
+        unavoidable = policy.product_seconds(region) if target.is_host else 0.0
+        self._rent = Rent(policy.compile_seconds(region), unavoidable)
         self._builder = builder_for(region, lines, options, target)
         self._job: Job | None = None  # the worker holds it weakly
         self._race: Race | None = None

@@ -2,6 +2,7 @@
 
 Lowering is Python, and takes the interpreter from the user's program. So a region rents
 TensorFlow's kernels until they have cost more than buying an executable would, or soon will have.
+Time that the executable would take as well is no rent.
 """
 
 import collections
@@ -11,11 +12,13 @@ _PAID_OFF = 2.0
 # Or the region has been running for so many times that cost, and at the pace of its last runs the
 # kernels will take as long as the compile within so many seconds.
 _LASTING, _RECENT_RUNS, _HORIZON_SECONDS = 4.0, 16, 120.0
+# That time is a guess, so this share of a run is always rent.
+_LEAST_SHARE = 0.25
 
 
 class Rent:
-    def __init__(self, compile_seconds: float) -> None:
-        self._price = compile_seconds
+    def __init__(self, compile_seconds: float, unavoidable_seconds: float = 0.0) -> None:
+        self._price, self._unavoidable = compile_seconds, unavoidable_seconds
         self._paid = 0.0
         self._since = 0.0
         #: For each of the last runs: when it ended, and what had been paid by then.
@@ -26,7 +29,7 @@ class Rent:
     def pay(self, seconds: float, now: float) -> None:
         if not self._recent:
             self._since = now
-        self._paid += seconds
+        self._paid += max(seconds - self._unavoidable, _LEAST_SHARE * seconds)
         self._recent.append((now, self._paid))
 
     @property

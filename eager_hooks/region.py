@@ -99,6 +99,11 @@ class Region:
         for node in self.nodes:
             yield node, range(first, first := first + len(node.op.results))
 
+    def types(self) -> list[TensorType | None]:
+        """The type of each value, by its number."""
+        results = (type_ for node in self.nodes for type_ in node.op.results)
+        return [*self.inputs, *(constant.type for constant in self.constants), *results]
+
     def written_by(self, node: Node) -> list[int]:
         """The variables, among the inputs, that `node` writes."""
         return [

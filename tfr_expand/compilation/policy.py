@@ -2,11 +2,11 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from eager_hooks.region import Op, Region, TensorType
+from eager_hooks.region import Region
 from eager_hooks.sites import Line
 from tfr_expand.compilation import platforms
 from tfr_expand.lowering import barriers
@@ -82,9 +82,9 @@ def compile_seconds(region: Region) -> float:
 
 def product_seconds(region: Region) -> float:
     """About the least that its matrix products take on this CPU, compiled or not."""
-    flops = 0.0
-    for op, operands in _typed(region):
-        if op.name in _MATRIX_PRODUCTS and (a := operands[0]) and (c := op.results[0]):
+    types, flops = region.types(), 0.0
+    for op, operands in region.nodes:
+        if op.name in _MATRIX_PRODUCTS and (a := types[operands[0]]) and (c := op.results[0]):
             depth = math.prod(a.shape[-2:]) / max(c.shape[-2], 1)  # transposed or not
             flops += 2 * depth * c.size
     return flops / (_PEAK_FLOPS_PER_CORE * len(os.sched_getaffinity(0)))
@@ -97,20 +97,13 @@ def option_sets(region: Region, platform: str) -> list[Mapping[str, Any]]:
 
 
 def _is_heavy(region: Region) -> bool:
+    types = region.types()
     flops = reduced = 0.0
-    for op, operands in _typed(region):
-        sizes = [each.size for each in (*operands, *op.results) if each]
+    for op, operands in region.nodes:
+        sizes = [each.size for each in (*(types[n] for n in operands), *op.results) if each]
         if op.name.startswith(_PRODUCTS):
             # Of m x k and k x n into m x n, 2 m k n: twice the root of all three sizes.
             flops += 2 * math.sqrt(math.prod(sizes))
         elif op.name in _REDUCTIONS:
             reduced += sizes[0]
     return flops >= _HEAVY_FLOPS or reduced >= _HEAVY_ELEMENTS
-
-
-def _typed(region: Region) -> Iterator[tuple[Op, list[TensorType | None]]]:
-    """Each op with the types of its operands."""
-    types: list[TensorType | None] = [*region.inputs, *(each.type for each in region.constants)]
-    for op, operands in region.nodes:
-        yield op, [types[number] for number in operands]
-        types += op.results

@@ -12,7 +12,7 @@ _PAID_OFF = 2.0
 # Or the region has been running for so many times that cost, and at the pace of its last runs the
 # kernels will take as long as the compile within so many seconds.
 _LASTING, _RECENT_RUNS, _HORIZON_SECONDS = 4.0, 16, 120.0
-# That time is a guess, so this share of a run is always rent.
+# A run's unavoidable time is a guess, so this share of the run is always rent.
 _LEAST_SHARE = 0.25
 
 

@@ -66,7 +66,7 @@ def as_dot(region: Region, lines: Sequence[Line]) -> str:
     """For Graphviz: ops are boxes, inputs are ellipses, and variables are cylinders."""
     rows = ["node [shape=box, fontname=monospace]", "edge [fontname=monospace, fontsize=10]"]
     makers: dict[int, str] = {}
-    types: list[Any] = [*region.inputs, *(constant.type for constant in region.constants)]
+    types = region.types()
     for number, type_ in enumerate(region.inputs):
         makers[number] = f"input{number}"
         shape = "cylinder" if type_.is_variable else "ellipse"
@@ -83,7 +83,6 @@ def as_dot(region: Region, lines: Sequence[Line]) -> str:
             connect(number, name)
         rows += [f"{name} -> input{number} [style=dashed]" for number in region.written_by(node)]
         makers.update(dict.fromkeys(results, name))
-        types += node.op.results
     rows.append("outputs [shape=doubleoctagon]")
     for number in region.outputs:
         connect(number, "outputs")

@@ -53,6 +53,7 @@ pywrap_tfe = _hooked(
     *("TFE_Py_TapeSetRecordOperation", "TFE_Py_TapeSetRecordOperationBackprop"),
     *("TFE_Py_VariableWatcherNew", "TFE_Py_VariableWatcherRemove"),
 )
+array_ops = _hooked("ops.array_ops", "", "size_internal")
 check_ops = _hooked("ops.check_ops", "", "_binary_assert")
 constant_op = _hooked("framework.constant_op", "", "convert_to_eager_tensor")
 imperative_grad = _hooked("eager.imperative_grad", "", "imperative_grad")

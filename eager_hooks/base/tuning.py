@@ -66,6 +66,14 @@ MAX_RECORDINGS = 4
 #: The largest array that is part of a key, and the largest constant that a template holds.
 KEY_ARRAY_BYTES, TEMPLATE_CONSTANT_BYTES = 256, 1 << 16
 
+# Dynamic sizes (`memo/dynamic/`, `runtime/dynamic_exits.py`), for the workloads whose sizes change
+
+#: The templates of one call that differ in their conditions, and the traces of it that may fail.
+MAX_VARIANTS, MAX_FAILED_TRACES = 8, 2
+#: Sizes that come so often within so many runs of a region get a program of their own, which may
+#: go to XLA. So many of those are kept for one region.
+OFTEN_RUNS, OFTEN_WINDOW, MAX_OFTEN = 8, 128, 16
+
 # Memory
 
 #: The nodes and edges of a trie, and the entries in each of its tables.

@@ -8,19 +8,19 @@ is cut where the hot region will be.
 """
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from eager_hooks.base import tf_private, tuning
+from eager_hooks.base import tf_private
 from eager_hooks.core.cursor import COLD, Cursor
 from eager_hooks.core.dry_runs import DryRun
 from eager_hooks.core.operands import is_on_host, on_host
 from eager_hooks.core.trie import Proof, TrieNode
 from eager_hooks.core.variables import VariableState
-from eager_hooks.ir import function_defs, ranges
+from eager_hooks.ir import ranges
 from eager_hooks.ir.ranges import Bounded, Range
-from eager_hooks.ir.region import READERS, Literal
+from eager_hooks.ir.region import Literal
 
 # How many ops back a range is followed. Python's stack sets the limit.
 _RANGE_DEPTH = 32
@@ -38,7 +38,7 @@ class _OnTheDevice(Exception):
 
 def decide(cursor: Cursor, node: TrieNode, dry_run: Callable[[], DryRun]) -> Verdict:
     """For an op with a guard that can raise, once it is in the region."""
-    proof = node.proof
+    proof = _proof_of(cursor, node)
     if proof and _identities(cursor, proof.slots) == proof.identities:
         return Verdict.HOLDS
     spec, sources = node.op.spec, cursor.sources
@@ -63,10 +63,14 @@ def decide(cursor: Cursor, node: TrieNode, dry_run: Callable[[], DryRun]) -> Ver
         return Verdict.UNKNOWN
 
 
+def _proof_of(cursor: Cursor, node: TrieNode) -> Proof | None:
+    return node.proof if node.proof and node.proof.sizes == cursor.sizes else None
+
+
 def _prove(
     cursor: Cursor, node: TrieNode, slots: list[int], within: list[Range | None] | None = None
 ) -> None:
-    node.proof = Proof(slots, _identities(cursor, slots), within)
+    node.proof = Proof(slots, _identities(cursor, slots), cursor.sizes, within)
 
 
 def _identities(cursor: Cursor, slots: list[int]) -> list[object]:
@@ -84,22 +88,26 @@ def _fetch(cursor: Cursor, slot: int) -> np.ndarray:
     return on_host(source)._numpy()[...]
 
 
+def _accepts(cursor: Cursor, node: TrieNode, checked: Sequence[object]) -> bool:
+    return node.op.at(cursor.sizes).accepts(checked)
+
+
 def _on_the_host(cursor: Cursor, node: TrieNode, checked: list[int]) -> Verdict:
-    if cursor.mode is not COLD and not node.op.accepts([_fetch(cursor, n) for n in checked]):
+    if cursor.mode is not COLD and not _accepts(cursor, node, [_fetch(cursor, n) for n in checked]):
         return Verdict.FAILS
     _prove(cursor, node, checked)
     return Verdict.HOLDS
 
 
 def _by_ranges(cursor: Cursor, node: TrieNode) -> bool:
-    search, proof = _RangeSearch(cursor), node.proof
+    search, proof = _RangeSearch(cursor), _proof_of(cursor, node)
     if proof and proof.ranges is not None:
         pairs = zip(proof.ranges, map(search.of_source, proof.slots), strict=True)
         if all(old is None or (new and old.contains(new)) for old, new in pairs):
             return True
     try:
         bounded = [search.bounded(node, position) for position in node.op.spec.checked]
-        if None in bounded or not node.op.accepts(bounded):
+        if None in bounded or not _accepts(cursor, node, bounded):
             return False
     except (AttributeError, TypeError):  # the guard does more than compare
         return False
@@ -118,7 +126,7 @@ class _RangeSearch:
 
     def bounded(self, node: TrieNode, position: int) -> Bounded | None:
         assert node.producers is not None
-        type_, producer = node.op.types[position], node.producers[position]
+        type_, producer = node.op.types[position].at(self._cursor.sizes), node.producers[position]
         found = [self._of_operand(node, position, 0)]
         # Each column of `tf.stack([rows, columns], -1)` indexes an axis of its own.
         spec = producer.op.spec if producer else None
@@ -141,7 +149,7 @@ class _RangeSearch:
         if producer is None:
             return self.of_source(slot) or ranges.of_dtype(type_.dtype)
         if slot not in self._results:
-            signature = producer.op
+            signature = producer.op.at(self._cursor.sizes)
             assert signature.op
             operands = ranges.Operands(
                 signature.kinds, lambda n: self._of_operand(producer, n, depth + 1)
@@ -157,29 +165,13 @@ def _by_dry_run(dry_run: DryRun, node: TrieNode) -> Verdict:
     checked = spec.checked if spec.is_predictable else ()
     # Where only its kernel can tell, the op itself runs.
     wanted = [producers[position] for position in checked] if checked else [node]
-    nodes = dry_run.still_needed(wanted, tuning.DRY_OPS)
-    if nodes is None or sum(map(_work, nodes)) > tuning.DRY_BYTES:
-        return Verdict.UNKNOWN
-    if cursor.mode is COLD:
-        dry_run.done.update(nodes)
-        return Verdict.HOLDS
-    if not cursor.owner.launches_hold():
-        return Verdict.UNKNOWN
     try:
-        dry_run.run(nodes)
+        if not dry_run.run_if_cheap(wanted):
+            return Verdict.UNKNOWN
     except tf_private.KernelError:
         return Verdict.FAILS
+    if cursor.mode is COLD:
+        return Verdict.HOLDS
     values = [dry_run.value(producers[n], node.operands[n]) for n in checked]
-    holds = not checked or node.op.accepts([value._numpy()[...] for value in values])
+    holds = not checked or _accepts(cursor, node, [value._numpy()[...] for value in values])
     return Verdict.HOLDS if holds else Verdict.FAILS
-
-
-def _work(node: TrieNode) -> float:
-    """About how many bytes the node's kernel goes through."""
-    signature, op = node.op, node.op.op
-    assert op
-    is_opaque = function_defs.holds_functions(op) and not function_defs.body_of(op)
-    if signature.spec.kernel and is_opaque:
-        return float("inf")
-    reads_all = not (ranges.only_moves(op.name) or op.name in READERS)
-    return sum(type_.bytes for type_ in (*signature.results, *signature.types * reads_all))

@@ -10,13 +10,15 @@ from typing import Protocol, TypeVar
 import tensorflow as tf
 
 from eager_hooks.backend import Backend
-from eager_hooks.base.sites import Line, Site
+from eager_hooks.base.sites import Line, Site, user_site
 from eager_hooks.core.lazy import BARRED, LazyTensor, next_id
 from eager_hooks.core.operands import Operand
 from eager_hooks.core.templates import Event, Template
 from eager_hooks.core.trie import Edge, Trie, TrieNode
 from eager_hooks.core.variables import VariableState
-from eager_hooks.ir.region import Literal, TensorType
+from eager_hooks.ir.region import Formula, Literal, TensorType
+from eager_hooks.ir.sizes import Dim, Sizes, symbol
+from eager_hooks.ir.specs import Signature
 
 T = TypeVar("T", bound=Template)
 
@@ -54,6 +56,11 @@ class Cursor:
     #: The node at which it left the paths that the trie had, if it has.
     fork: TrieNode | None = None
     kernel_seconds = 0.0
+    #: The values of the path's symbols.
+    sizes: tuple[int, ...] = ()
+    #: Whether it has passed a site whose sizes change, so that its calls may become dynamic.
+    is_resized = False
+    _typed_until: TrieNode | None = None
 
     def __init__(self, owner: Owner, trie: Trie) -> None:
         self.owner, self.trie = owner, trie
@@ -68,7 +75,11 @@ class Cursor:
         self.lines: dict[TrieNode, Line] = {}
 
     def advance(
-        self, edge: Edge[Template], operands: Sequence[Operand], mode: Mode = OPEN
+        self,
+        edge: Edge[Template],
+        operands: Sequence[Operand],
+        mode: Mode = OPEN,
+        sizes: Sizes = (),
     ) -> list[LazyTensor] | None:
         """Moves down an edge, and gives its results. This is the only way to commit, and the hot
         path, which is why it is flat.
@@ -77,8 +88,12 @@ class Cursor:
         and the commit at the end has neither. Whoever gets in before that changes the cursor's node
         or its mode, and then nothing is committed and the answer is None.
         """
-        results, references = [], {}
-        for slot, kind in edge.results:
+        results, references, kinds, constants = [], {}, edge.results, edge.constants
+        if sizes:
+            kinds = [(slot, kind.at(sizes)) for slot, kind in kinds]
+            constants = constants | {slot: f.at(sizes) for slot, f in edge.formulas.items()}
+            grown = (*self.sizes, *[sizes[n] for n in edge.fresh])[: edge.target.symbols]
+        for slot, kind in kinds:
             tensor = _new(LazyTensor)
             tensor._kind = tensor._key = kind
             tensor._origin = self
@@ -105,25 +120,34 @@ class Cursor:
             self.holders += holders
         elif self.node is not edge.start or self.mode is not mode:
             return None
-        if edge.constants:
-            self.sources |= edge.constants
+        if constants:
+            self.sources |= constants
+        if sizes:
+            self.sizes, self.is_resized = grown, True
         self.results |= references
         self.node = edge.target
         return results
 
     def edge_for(
-        self, template: T, operands: Sequence[Operand], *, grow: bool, site: Site | None = None
+        self,
+        template: T,
+        operands: Sequence[Operand],
+        sizes: Sizes = (),
+        *,
+        grow: bool,
+        site: Site | None = None,
     ) -> Edge[T] | None:
         """Follows the template through the trie from here. None if it would have to `grow`."""
         node = self.node
-        edge = Edge(template, node, node, [], {}, [], [])
+        edge = Edge(template, node, node, [], {}, [], [], [], {})
+        symbols = self._symbols_for(template, operands, edge.fresh) if sizes else ()
         slot_of: dict[int, int] = {}  # by the template's numbers
         new: dict[int | None, int] = {}  # by id
         types: list[TensorType] = []
-        for label, numbers, is_taped in template.entries:
-            if not node.takes(label):
+        for general, numbers, is_taped in template.entries:
+            if not node.takes(general):
                 continue
-            free = node.count
+            label, free = general.at(symbols) if sizes else general, node.count
             for number in numbers:
                 if number in slot_of:
                     continue
@@ -133,6 +157,8 @@ class Cursor:
                     slot, free = free, free + 1
                     if isinstance(operand, Literal):
                         edge.constants[slot] = operand
+                    elif isinstance(operand, Formula):
+                        edge.formulas[slot] = operand
                     else:
                         new[operand._id] = slot
                         edge.sources.append((number, slot))
@@ -142,17 +168,16 @@ class Cursor:
             if child is None:
                 if not grow:
                     return None
-                self.trie.make_room()
-                self.fork = self.fork or node
-                child = node.child(label, slots, is_taped, site)
+                values = *self.sizes, *[sizes[n] for n in edge.fresh]
+                child = self._grow(node, node.child(label, slots, is_taped, site, values))
                 node.children[label, slots, is_taped] = child
             node, site = child, None
-            if signature := node.signature:
+            if isinstance(general, Signature):
                 slot_of.update(enumerate(node.results, template.arity + len(types)))
-                types += signature.results
-                # Checks of a template's own constants held when it was recorded.
-                checked = signature.spec.checked
-                if signature.spec.may_raise and not (
+                types += general.results
+                # Checks of a template's own constants held when it was recorded, for those sizes.
+                checked = () if general.dims else general.spec.checked
+                if general.spec.may_raise and not (
                     checked and all(numbers[position] < 0 for position in checked)
                 ):
                     edge.checks.append(node)
@@ -160,12 +185,55 @@ class Cursor:
         edge.results = [(slot_of[n], types[n - template.arity]) for n in template.outputs]
         return edge
 
+    def _grow(self, node: TrieNode, child: TrieNode) -> TrieNode:
+        self.trie.make_room()
+        self.fork = self.fork or node
+        if self.trie.takes_dynamic and any(map(child.is_resized_in, node.children.values())):
+            self.trie.resized[user_site()], self.is_resized = None, True
+        return child
+
+    def _symbols_for(
+        self, template: Template, operands: Sequence[Operand], fresh: list[int]
+    ) -> list[Dim]:
+        """What each of the template's symbols is on this path. Adds the new ones to `fresh`."""
+        known: dict[Dim, Dim] = {}
+        for operand, type_ in zip(operands, template.types, strict=True):
+            if type_.measure and operand._id in self.slots:
+                known.update(zip(type_.shape, self.type_of(operand).shape, strict=True))
+        symbols = list(map(symbol, range(template.symbols)))
+        fresh += [n for n, each in enumerate(symbols) if each not in known]
+        known.update((symbols[n], symbol(new)) for new, n in enumerate(fresh, len(self.sizes)))
+        return [known[each] for each in symbols]
+
+    def dynamic_slots(self) -> dict[int, TensorType | Formula]:
+        """The slots whose types or values depend on the path's symbols."""
+        if self._typed_until is None:
+            self._dynamic: dict[int, TensorType | Formula] = {}
+        for node in self.node.path(since=self._typed_until):
+            self._dynamic.update(node.new_dynamic_slots())
+        self._typed_until = self.node
+        return self._dynamic
+
+    def type_of(self, operand: Operand) -> TensorType:
+        """Its type as the path knows it."""
+        found = self.dynamic_slots().get(self.slots.get(operand._id, -1)) if self.sizes else None
+        return found if isinstance(found, TensorType) else operand._kind
+
+    def may_go_dynamic(self) -> bool:
+        """Whether sizes have changed here, or earlier in the region."""
+        if self.trie.resized and not self.is_resized:
+            self.is_resized = user_site() in self.trie.resized
+        return self.is_resized
+
     def note(self, event: Event, operands: Sequence[Operand] = ()) -> None:
         """Adds a tape's event at a point where no cut may come. The caller has the lock."""
         self.shut()
-        edge = self.edge_for(Template.of_event(event), operands, grow=True)
+        is_dynamic = event.type and not event.type.is_variable and self.may_go_dynamic()
+        sizes = event.type.shape if event.type and is_dynamic else ()
+        template = Template.of_dynamic_event(event) if sizes else Template.of_event(event)
+        edge = self.edge_for(template, operands, sizes, grow=True)
         assert edge
-        self.advance(edge, operands, self.mode)
+        self.advance(edge, operands, self.mode, sizes)
 
     def to_carry(self, template: Template, operands: Sequence[Operand]) -> list[Operand]:
         """The operands that a tape follows from an earlier region, and this one has yet to meet."""
@@ -208,7 +276,7 @@ class Cursor:
             return self.sources[slot]
         tensor = self.results[slot]() if slot in self.results else None
         if tensor is None:
-            tensor = self.tensor(kind)
+            tensor = self.tensor(kind.at(self.sizes))
             self.slots[tensor._id], self.results[slot] = slot, _weak(tensor)
         return tensor
 

@@ -1,15 +1,20 @@
 """Runs some of a region's pending ops on kernels, to look at their values. The ops stay pending."""
 
+import contextlib
 import functools
 from collections.abc import Hashable, Iterable, Sequence
 
 import tensorflow as tf
 
-from eager_hooks.core.cursor import Cursor
+from eager_hooks.base import tf_private, tuning
+from eager_hooks.core.cursor import COLD, Cursor
+from eager_hooks.core.lazy import LazyTensor
 from eager_hooks.core.operands import Operand, on_host
 from eager_hooks.core.trie import TrieNode
-from eager_hooks.ir import kernels
+from eager_hooks.ir import function_defs, kernels, ranges
 from eager_hooks.ir.interpreter import Instruction, interpret
+from eager_hooks.ir.region import READERS
+from eager_hooks.ir.sizes import Sizes
 from eager_hooks.ir.specs import Signature
 
 
@@ -47,6 +52,26 @@ class DryRun:
                     return None
         return sorted(found, key=lambda node: node.size)
 
+    def run_if_cheap(self, wanted: Iterable[TrieNode | None]) -> bool:
+        """False if a cut would cost less. A cold region has run them, but makes the same choice."""
+        cursor, nodes = self.cursor, self.still_needed(wanted, tuning.DRY_OPS)
+        if nodes is None or sum(_work(node.op, cursor.sizes) for node in nodes) > tuning.DRY_BYTES:
+            return False
+        if cursor.mode is COLD:
+            self.done.update(nodes)
+        elif cursor.owner.launches_hold():
+            self.run(nodes)
+        return self.done.issuperset(nodes)
+
+    def peek(self, tensor: LazyTensor) -> tf.Tensor | None:
+        """The value of one of the region's results, if that is cheap to get."""
+        self.link()
+        slot = self.cursor.slots[tensor._id]
+        with contextlib.suppress(tf_private.KernelError):  # a cut will raise it for its own op
+            if self.run_if_cheap([producer := self._latest[slot]]):
+                return tensor._real if self.cursor.mode is COLD else self._values[producer, slot]
+        return None
+
     def run(self, nodes: Sequence[TrieNode]) -> None:
         """May raise `KernelError`."""
         program = []
@@ -83,3 +108,14 @@ def _on_copies(signature: Signature, operands: Sequence[tf.Tensor]) -> list[tf.T
         value = kernels.read(tensors[position], signature.types[position].dtype)
         tensors[position] = kernels.scratch_variable(value)
     return [*signature.spec.run(tensors), *(tensors[position] for position in signature.written)]
+
+
+def _work(signature: Signature, sizes: Sizes) -> float:
+    """About how many bytes the op's kernel goes through."""
+    op = signature.op
+    assert op
+    is_opaque = function_defs.holds_functions(op) and not function_defs.body_of(op)
+    if signature.spec.kernel and is_opaque:
+        return float("inf")
+    reads_all = not (ranges.only_moves(op.name) or op.name in READERS)
+    return sum(t.at(sizes).bytes for t in (*signature.results, *signature.types * reads_all))

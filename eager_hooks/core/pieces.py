@@ -92,7 +92,7 @@ class Piece:
             return self.cursor.operand_at(slot, kind)
         if slot in self.values:
             return self.values[slot]
-        return self.cursor.tensor(kind, self._ids.get(slot))
+        return self.cursor.tensor(kind.at(self.cursor.sizes), self._ids.get(slot))
 
 
 class Span(NamedTuple):
@@ -109,9 +109,7 @@ TensorAt = Callable[[Piece, int, TensorType], tf.Tensor]
 
 def play_op(piece: Piece, node: TrieNode, tensor_at: TensorAt) -> None:
     """Shows an op to the real tapes that are recording."""
-    spec, slots = node.op.spec, (*node.operands, *node.results)
-    types = *node.op.types, *node.op.results
-    tensors = [tensor_at(piece, *value) for value in zip(slots, types, strict=True)]
+    spec, tensors = node.op.spec, [tensor_at(piece, *value) for value in node.values]
     inputs, results = tensors[: len(node.operands)], tensors[len(node.operands) :]
     if results:
         tf_private.record_gradient(spec.name, inputs, spec.flat_attrs, results, "")

@@ -5,7 +5,8 @@ from typing import Literal as OneOf
 from typing import NamedTuple
 
 from eager_hooks.ir.interpreter import Instruction
-from eager_hooks.ir.region import Literal, TensorType
+from eager_hooks.ir.region import Formula, Literal, TensorType, tensor_type
+from eager_hooks.ir.sizes import Dim, Sizes, symbol
 from eager_hooks.ir.specs import Signature
 
 
@@ -19,6 +20,13 @@ class Event(NamedTuple):
     kind: OneOf["open", "close", "watch", "access", "carry"]
     #: The type of its one operand, if it has one.
     type: TensorType | None = None
+
+    @property
+    def dims(self) -> tuple[Dim, ...]:
+        return self.type.shape if self.type and self.type.measure else ()
+
+    def at(self, sizes: Sizes) -> "Event":
+        return Event(self.kind, self.type and self.type.at(sizes))
 
 
 Label = Signature | Event
@@ -38,12 +46,16 @@ class Template:
     negative numbers, and so count from the end.
     """
 
+    #: If it is dynamic: the types of its operands, and how many symbols it has.
+    types: Sequence[TensorType] = ()
+    symbols = 0
+
     def __init__(
         self,
         arity: int,
         entries: Sequence[Entry],
         outputs: Sequence[int],
-        constants: Sequence[Literal] = (),
+        constants: Sequence[Literal | Formula] = (),
     ) -> None:
         self.arity, self.entries, self.constants = arity, entries, constants
         #: The results that its caller gets.
@@ -74,3 +86,13 @@ class Template:
     def of_event(event: Event) -> "Template":
         operands = (0,) if event.type else ()
         return Template(len(operands), [Entry(event, operands)], ())
+
+    @staticmethod
+    def of_dynamic_event(event: Event) -> "Template":
+        """Each dimension of the event's tensor is a symbol."""
+        assert event.type
+        shape = tuple(map(symbol, range(len(event.type.shape))))
+        type_ = tensor_type(event.type.give_enum(), shape)
+        template = Template.of_event(Event(event.kind, type_))
+        template.types, template.symbols = [type_], len(shape)
+        return template

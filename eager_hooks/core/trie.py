@@ -17,7 +17,8 @@ from eager_hooks.base.sites import Line, Site
 from eager_hooks.core.templates import Event, Label, Template
 from eager_hooks.ir import kernels
 from eager_hooks.ir.ranges import Range
-from eager_hooks.ir.region import Attrs, Literal, Op, TensorType
+from eager_hooks.ir.region import Attrs, Formula, Literal, Op, TensorType
+from eager_hooks.ir.sizes import Sizes, symbols_in
 from eager_hooks.ir.specs import Kernel, OpSpec, Signature
 
 T = TypeVar("T", bound=Template, covariant=True)
@@ -26,7 +27,14 @@ T = TypeVar("T", bound=Template, covariant=True)
 ALWAYS_SKIPPED = ("IdentityOp", "NoOp", "OptionalHasValue", "OptionalGetValue", "VarHandleOp")
 
 #: An op or event together with the user's lines that run it.
-Place = tuple[Label, Site]
+Place = tuple[Hashable, Site]
+
+
+def place_of(label: Label, site: Site) -> Place:
+    """Symbols have other numbers on each path, so a dynamic op is known by its spec."""
+    if not label.dims:
+        return label, site
+    return label.spec if isinstance(label, Signature) else label.kind, site
 
 
 class Proof(NamedTuple):
@@ -34,6 +42,7 @@ class Proof(NamedTuple):
 
     slots: list[int]
     identities: list[object]
+    sizes: Sizes
     #: Any values within these ranges will do as well. None if it took these very values.
     ranges: list[Range | None] | None
 
@@ -55,6 +64,9 @@ class TrieNode:
     # Of the whole path so far: its slots, its ops, the bytes of its sources, and whether it writes.
     count = size = bytes = 0
     writes = False
+    #: How many symbols its dynamic sizes have, and whether a dynamic call has been made from here.
+    symbols = 0
+    has_dynamic_edges = False
 
     #: How many virtual tapes are recording.
     tapes = 0
@@ -78,18 +90,19 @@ class TrieNode:
         return type(label) is not Event or bool(self.tapes) or label.kind == "open"
 
     def child(
-        self, label: Label, slots: tuple[int, ...], is_taped: bool, site: Site | None
+        self, label: Label, slots: tuple[int, ...], is_taped: bool, site: Site | None, sizes: Sizes
     ) -> TrieNode:
         """A new node after this one. An interrupt may come, so it joins `children` only later."""
         node = TrieNode()
         node.parent, node.label, node.operands, node.site = self, label, slots, site
         node.count, node.bytes = self.count, self.bytes
+        node.symbols = max(self.symbols, symbols_in(label.dims)) if label.dims else self.symbols
         node.tapes, node.tracked, node.derived = self.tapes, self.tracked, self.derived
         types = label.types if isinstance(label, Signature) else filter(None, [label.type])
         for slot, type_ in zip(slots, types, strict=True):
             if slot == node.count:
                 node.count += 1
-                node.bytes += 0 if type_.is_variable else type_.bytes
+                node.bytes += 0 if type_.is_variable else type_.at(sizes).bytes
         if isinstance(label, Event):
             node.size, node.writes = self.size, self.writes
             node.tapes += {"open": 1, "close": -1}.get(label.kind, 0)
@@ -108,7 +121,7 @@ class TrieNode:
         results = list(zip(self.results, signature.results, strict=True))
         made = sum(1 << n for n, kind in results if kind.dtype.is_floating or kind.dtype.is_complex)
         self.tracked, self.derived = self.tracked | made, self.derived | made
-        values = [*zip(self.operands, signature.types, strict=True), *results]
+        values = self.values
         kept = kernels.kept_by_tapes(signature.spec.name, len(self.operands), len(results))
         self.saves = tuple(values[position] for position in kept)
 
@@ -118,12 +131,38 @@ class TrieNode:
         return self.signature
 
     @property
+    def values(self) -> list[tuple[int, TensorType]]:
+        """The slot and the type of each of the op's operands, and then of its results."""
+        slots, types = (*self.operands, *self.results), (*self.op.types, *self.op.results)
+        return list(zip(slots, types, strict=True))
+
+    def new_dynamic_slots(self) -> Iterator[tuple[int, TensorType | Formula]]:
+        """Those of the slots that it adds to the path whose types or values are dynamic."""
+        label = self.label
+        kinds = (*label.kinds, *label.results) if isinstance(label, Signature) else (label.type,)
+        for slot, kind in zip((*self.operands, *self.results), kinds, strict=False):
+            is_dynamic = isinstance(kind, Formula) or (type(kind) is TensorType and kind.measure)
+            if is_dynamic and self.parent and slot >= self.parent.count:
+                yield slot, kind
+
+    def is_resized_in(self, other: TrieNode) -> bool:
+        """Whether a sibling does the same at the same site, on tensors of other sizes."""
+        return self.label != other.label and self._outline == other._outline
+
+    @property
+    def _outline(self) -> Hashable:
+        label = self.label
+        if isinstance(label, Event):
+            return self.site, self.operands, label.kind, label.type and label.type.outline
+        return self.site, self.operands, label.spec, [type_.outline for type_ in label.types]
+
+    @property
     def kernel(self) -> Kernel:
         return self.op.spec.run
 
     @property
     def place(self) -> Place:
-        return self.label, self.site or ()
+        return place_of(self.label, self.site or ())
 
     @property
     def written(self) -> list[int]:
@@ -160,6 +199,9 @@ class Edge(Generic[T]):
     results: list[tuple[int, TensorType]]
     #: The ops that may raise.
     checks: list[TrieNode]
+    #: Of a dynamic template: its symbols that are new to the path, and its formulas by slot.
+    fresh: list[int]
+    formulas: dict[int, Formula]
 
 
 class Trie:
@@ -183,6 +225,8 @@ class Trie:
         self.strict = strict
         #: Whether a region may hold pure ops that have no lowering. `strict` would have them named.
         self.takes_unlowered = not (always or strict)
+        #: Whether sizes may become dynamic, which only graphs can serve.
+        self.takes_dynamic = not always
         #: Whether a thread may stop catching ops where that does not pay.
         self.may_back_off = not (always or strict or verifying)
         #: Whether the real Python of remembered calls runs every time, to check their templates.
@@ -202,6 +246,8 @@ class Trie:
         #: The places before which the cut policy ends regions, with its reasons and its evidence.
         self.boundaries = BoundedCache[Place, str | None](limit)
         self.tallies = BoundedCache[Hashable, int](limit)
+        #: The sites at which paths have forked by sizes alone.
+        self.resized = BoundedCache[Site, None](limit)
         #: For each line that opens a tape: in how many ways its pieces have followed each other.
         self.tapes_sequences = BoundedCache[Line, int](limit)
         self.forget_paths()

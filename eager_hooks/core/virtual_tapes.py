@@ -193,6 +193,7 @@ class Tapes:
         if self._bytes_to_sweep < 0:
             self._sweep()
         for tape in recording:
+            cursor.is_resized = piece.cursor.is_resized
             cursor.note(Event("open"))
             self.open(tape, cursor)
 

@@ -5,14 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import tensorflow as tf
+
 from eager_hooks.base import tf_private, tuning
 from eager_hooks.base.errors import HostOpError
 from eager_hooks.core.lazy import LazyTensor
-from eager_hooks.core.operands import Operand, fresh_tensor, of_real, on_host
+from eager_hooks.core.operands import Operand, for_tape, fresh_tensor, of_real, on_host, stand_in
 from eager_hooks.core.trie import Trie
 from eager_hooks.ir import folding, kernels, slices, unlowered
 from eager_hooks.ir.region import Literal, Op, literal, type_of
+from eager_hooks.ir.size_rules import RULES
 from eager_hooks.ir.specs import OpSpec, Signature
+from eager_hooks.memo.assumptions import NOTHING
+from eager_hooks.memo.dynamic.resizing import Resizing
+from eager_hooks.memo.dynamic.templates import measured
+from eager_hooks.memo.keys import Key, Unkeyable
+from eager_hooks.memo.templates import BLOCKED
 from eager_hooks.runtime import reasons
 from eager_hooks.runtime.metrics import counts
 from eager_hooks.runtime.threads import Thread, owner_of
@@ -21,6 +29,8 @@ from eager_hooks.runtime.threads import Thread, owner_of
 def catch(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
     """The results of an op. May raise `KernelError`, as the stock executor does."""
     trie = thread.cursor.trie
+    if thread.tracer and thread.tracer.takes(spec, given):
+        return thread.tracer.add_op(spec, given)
     if spec.name in folding.SHAPE_OPS or spec.is_shape_arithmetic(given):
         folded = _fold(trie, spec, given)
         if folded is not None:
@@ -28,7 +38,60 @@ def catch(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
             return list(map(fresh_tensor, folded))
     if spec.name in folding.INDEX_OPS:
         raise HostOpError("its operands are computed")
+    if spec.has_sizes_by_values:
+        return _measure(thread, spec, given)
+    if not (thread.keeps_sizes or thread.recording) and thread.cursor.may_go_dynamic():
+        return _resized(thread, spec, given)
+    return _as_it_is(thread, spec, given)
 
+
+def _measure(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
+    results = [measured(thread, each) for each in spec.run(list(map(thread.peek, given)))]
+    counts.nodes += 1
+    counts.ops_on_tf += 1
+    if thread.recording:
+        thread.recording.add_measured(results)
+    return results
+
+
+def _resized(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
+    """An op becomes dynamic as a call does. Only the constants that may size it are its numbers."""
+    sizing = {*spec.static, *spec.bounds}
+    if not (spec.name in RULES and spec.is_lowered) or any(
+        type(given[n]) is not Literal for n in spec.static
+    ):
+        return _as_it_is(thread, spec, given)
+    tensors = [
+        stand_in(thread.cursor, each)
+        if type(each) is Literal and n not in sizing
+        else for_tape(each)
+        for n, each in enumerate(given)
+    ]
+
+    def op(*inputs: Any) -> list[Any]:
+        if thread.recording:
+            thread.recording.inherit(NOTHING, is_untaped=False)
+        return catch(
+            thread,
+            spec,
+            [
+                x._state if x.dtype == tf.resource else x if type(x) is LazyTensor else of_real(x)
+                for x in inputs
+            ],
+        )
+
+    try:
+        resizing = Resizing.of(thread, Key(thread, spec, tensors, attached=False))
+    except Unkeyable:
+        resizing = None
+    if resizing and (results := resizing.apply()) is not BLOCKED:
+        return results
+    if resizing and resizing.wants_trace:
+        return resizing.run(op, tensors, {})
+    return _as_it_is(thread, spec, given)
+
+
+def _as_it_is(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
     signature = _signature(thread, spec, given)
     if signature.refused:
         raise HostOpError("it cannot be lowered with these attributes and operands")

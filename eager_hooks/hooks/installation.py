@@ -12,6 +12,7 @@ from eager_hooks.core.lazy import all_real
 from eager_hooks.hooks import asserts, executor, host, lifetime, natives, tapes
 from eager_hooks.memo import gradients
 from eager_hooks.memo.adapters import imports, tf_arrays, tf_functions, tf_operators, tf_random
+from eager_hooks.memo.dynamic import tracers
 from eager_hooks.runtime import modes, scopes
 from eager_hooks.runtime.process import current
 from eager_hooks.runtime.threads import Thread
@@ -27,6 +28,7 @@ _HOOKS = (
     tf_random,
     imports,
     gradients,
+    tracers,
     asserts,
     lifetime,
 )

@@ -48,7 +48,10 @@ def _shape_slice(stock: Stock, tensors: Sequence[Any], axis: int) -> tf.Tensor:
     """The length of each tensor along an axis, which needs none of their values."""
     if not any(type(tensor) is LazyTensor for tensor in tensors):
         return stock(tensors, axis)
-    return tf.constant([tensor._shape_tuple()[axis] for tensor in tensors], tf.int32)
+    lengths = [tensor._shape_tuple()[axis] for tensor in tensors]
+    if None in lengths:
+        return tf.stack([tf.shape(tensor)[axis] for tensor in tensors])
+    return tf.constant(lengths, tf.int32)
 
 
 def _export(stock: Stock, tensor: Any) -> Any:

@@ -12,7 +12,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-Shape = tuple[int, ...]
+from eager_hooks.base import tf_private
+from eager_hooks.ir.sizes import Dim, Size, Sizes, evaluator
+
+#: Only the types in a dynamic template or path have a `Size` in place of an integer.
+Shape = tuple[Any, ...]
 #: For each dimension, the axes of a mesh that it is split over.
 Layout = tuple[tuple[str, ...], ...]
 Attrs = tuple[tuple[str, Any], ...]
@@ -44,13 +48,24 @@ class TensorType:
     #: What lazy tensors of this type have for methods.
     give_enum: Callable[[], int] = field(init=False)
     give_shape: Callable[[], Shape] = field(init=False)
+    #: What a key holds of it when sizes are left out.
+    outline: object = field(init=False)
+    #: Gives its shape for the values of the symbols. None unless it is dynamic.
+    measure: Callable[[Sizes], Shape] | None = field(init=False)
 
     def __post_init__(self) -> None:
         derive = functools.partial(object.__setattr__, self)
         derive("size", math.prod(self.shape))
         derive("bytes", self.size * self.dtype.size)
         derive("give_enum", itertools.repeat(self.dtype.as_datatype_enum).__next__)
-        derive("give_shape", itertools.repeat(self.shape).__next__)
+        derive("give_shape", itertools.repeat(_known(self.shape)).__next__)
+        derive(
+            "outline", self if self.is_variable else f"{self.dtype._type_enum}:{len(self.shape)}"
+        )
+        derive("measure", evaluator(self.shape) if Size in map(type, self.shape) else None)
+
+    def at(self, sizes: Sizes) -> "TensorType":
+        return tensor_type(self.give_enum(), self.measure(sizes)) if self.measure else self
 
     def __repr__(self) -> str:
         layout = f"@{list(map(list, self.layout))}" if self.layout else ""
@@ -78,8 +93,33 @@ class Literal:
 
     _key = _literal
 
+    @property
+    def elements(self) -> tuple[Any, ...]:
+        return tuple(self.value.ravel().tolist())
+
+    def at(self, sizes: Sizes) -> "Literal":
+        return self
+
     def __repr__(self) -> str:
         return f"{self.type}({self.value.tobytes().hex()})"
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A small tensor of integers that dynamic sizes decide. Made only by `formula`."""
+
+    type: TensorType
+    elements: tuple[Dim, ...]
+
+    _id: ClassVar[None] = None
+
+    @functools.cached_property
+    def _evaluate(self) -> Callable[[Sizes], tuple[Dim, ...]]:
+        return evaluator(self.elements)
+
+    def at(self, sizes: Sizes) -> Any:
+        """A literal, unless the symbols are only being renamed."""
+        return formula(self.type.dtype, self.type.shape, self._evaluate(sizes))
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,9 +255,15 @@ def tensor_type(
     dtype_enum: int, shape: Shape, is_variable: bool = False, layout: Layout | None = None
 ) -> TensorType:
     key = dtype_enum, shape, is_variable, layout
-    return _types.get(key) or _types.setdefault(
-        key, TensorType(tf.as_dtype(dtype_enum), shape, is_variable, tf.TensorShape(shape), layout)
-    )
+    if (found := _types.get(key)) is None:
+        dtype, known = tf.as_dtype(dtype_enum), tf.TensorShape(_known(shape))
+        found = _types.setdefault(key, TensorType(dtype, shape, is_variable, known, layout))
+    return found
+
+
+def _known(shape: Shape) -> Shape:
+    """Libraries see a dynamic size as they do an unknown one in a graph."""
+    return tuple([None if type(dim) is Size else dim for dim in shape])
 
 
 def type_of(tensor: tf.Tensor) -> TensorType:
@@ -233,3 +279,11 @@ def literal(tensor: tf.Tensor) -> Literal:
     return _literals.get(key) or _literals.setdefault(
         key, Literal(type_, value, tensor._copy_to_device(tensor.device))
     )
+
+
+@functools.lru_cache(maxsize=4096)
+def formula(dtype: tf.DType, shape: Shape, elements: tuple[Dim, ...]) -> Literal | Formula:
+    if Size in map(type, elements):
+        return Formula(tensor_type(dtype.as_datatype_enum, shape), elements)
+    value = np.array(elements, dtype.as_numpy_dtype).reshape(shape)
+    return literal(tf_private.EagerTensor(value, "", None))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
@@ -11,11 +12,16 @@ import tensorflow as tf
 from eager_hooks.base import tf_private
 from eager_hooks.base.errors import HostOpError
 from eager_hooks.ir import folding, kernels, slices
-from eager_hooks.ir.region import Attrs, Literal, Op, TensorType, type_of, writes
+from eager_hooks.ir.region import Attrs, Formula, Literal, Op, TensorType, type_of, writes
 from eager_hooks.ir.schemas import schema
+from eager_hooks.ir.sizes import Dim, Size, Sizes
 
-Kinds = tuple[TensorType | Literal, ...]
+Kinds = tuple[TensorType | Literal | Formula, ...]
 
+# The length of each result is known only once it has run. None of them has a gradient.
+_SIZED_BY_VALUES = frozenset(
+    {"NonMaxSuppressionV2", "NonMaxSuppressionV3", "Unique", "UniqueWithCounts", "Where"}
+)
 
 Kernel = Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]
 
@@ -73,6 +79,11 @@ class OpSpec:
         #: Whether its kernel may refuse the values that it is given.
         self.may_raise = bool(support.guard and support.guard.raises)
         self.may_fold = not schema(name).op_def.is_stateful and support.kernel is None
+        is_unique_floats = name.startswith("Unique") and not self.by_name["T"].is_integer
+        #: Whether it runs at once, on a look at its operands, and leaves the region whole.
+        self.has_sizes_by_values = name in _SIZED_BY_VALUES and not (
+            support.kernel or is_unique_floats
+        )
         self.bounds = slices.BOUNDS.get(name, ())
         names = schema(name).names(self.by_name)
         self.static = tuple(i for i, each in enumerate(names) if each in support.static)
@@ -110,12 +121,13 @@ class OpSpec:
 class Signature:
     """A spec on operands of certain types, with the values of those that must be constants."""
 
-    __slots__ = ("_attrs", "kinds", "op", "refused", "results", "runs", "spec", "types", "written")
+    #: Its dynamic sizes, if it has any.
+    dims: tuple[Dim, ...] = ()
 
     def __init__(self, spec: OpSpec, kinds: Kinds, attrs: Attrs) -> None:
         self.spec = spec
         self.kinds = kinds
-        self.types = tuple(kind.type if isinstance(kind, Literal) else kind for kind in kinds)
+        self.types = tuple(kind if isinstance(kind, TensorType) else kind.type for kind in kinds)
         #: None until a kernel has shown the types of the results.
         self.op: Op | None = None
         self.results: tuple[TensorType, ...] = ()
@@ -130,6 +142,30 @@ class Signature:
             if type_.is_variable and writes(spec.name, attrs, position)
         )
         self._attrs = attrs
+
+    @staticmethod
+    def by_rule(spec: OpSpec, kinds: Kinds, results: tuple[TensorType, ...]) -> Signature:
+        """For results whose types a size rule has given."""
+        found = _by_rule.get(key := (spec, kinds, results))
+        if found is None:
+            numbers = (
+                k.shape if isinstance(k, TensorType) else k.elements for k in kinds + results
+            )
+            dims = tuple({dim: None for each in numbers for dim in each if type(dim) is Size})
+            attrs = spec.attrs
+            if spec.bounds and not dims:
+                values = [k.value if isinstance(k, Literal) else k for k in kinds]
+                attrs += (("extents", slices.extents(spec.name, spec.by_name, values)),)
+            found = Signature(spec, kinds, attrs)
+            found.dims, found.results, found.op = dims, results, Op(spec.name, attrs, results)
+            found = _by_rule.setdefault(key, found)
+        return found
+
+    def at(self, sizes: Sizes) -> Signature:
+        if not self.dims:
+            return self
+        kinds = tuple([kind.at(sizes) for kind in self.kinds])
+        return Signature.by_rule(self.spec, kinds, tuple([t.at(sizes) for t in self.results]))
 
     def __str__(self) -> str:
         """Its operands, for people."""
@@ -153,3 +189,6 @@ class Signature:
         for position, value in zip(self.spec.checked, checked, strict=True):
             values[position] = value
         return bool(self.spec.guard.holds(self.op, values))
+
+
+_by_rule = weakref.WeakValueDictionary[Hashable, Signature]()

@@ -99,3 +99,7 @@ class Assumptions(Versions):
         """Counts a call for which they do not hold. True now and then, once a patch has lasted."""
         self._misses += 1
         return self._misses >= _PATIENCE and self._misses.bit_count() == 1
+
+
+#: For a template that no library's Python went into.
+NOTHING = Assumptions([namespace_of({})], ())

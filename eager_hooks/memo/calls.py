@@ -9,6 +9,8 @@ from eager_hooks.base.errors import VerificationError
 from eager_hooks.base.sites import user_line
 from eager_hooks.core.cursor import OPEN
 from eager_hooks.core.operands import Operand
+from eager_hooks.memo.dynamic.resizing import Resizing
+from eager_hooks.memo.dynamic.templates import split
 from eager_hooks.memo.keys import Key, Unkeyable, flatten
 from eager_hooks.memo.recordings import record
 from eager_hooks.memo.templates import BLOCKED, CallTemplate, apply
@@ -26,8 +28,12 @@ class Attempts:
 
     recordings = 0
 
+    @property
+    def has_hope(self) -> bool:
+        return self.recordings < tuning.MAX_RECORDINGS
+
     def allow_another(self, thread: Thread) -> bool:
-        is_allowed = self.recordings < tuning.MAX_RECORDINGS and _may_record(thread)
+        is_allowed = self.has_hope and _may_record(thread)
         self.recordings += is_allowed
         return is_allowed
 
@@ -36,6 +42,10 @@ class _Skipped(NamedTuple):
     """What is known of a call that does nothing but one op with a skipped prefix."""
 
     name: str
+
+
+#: What is known of a call with a result whose size depends on values.
+_MEASURED = object()
 
 
 def call(
@@ -59,21 +69,29 @@ def call(
         node = cursor.node
         items: list[object] = [function]
         operands: list[Operand] = []
+        key: Hashable
+        sizes: Any = ()
         try:
             flatten(reads, cursor.slots.get, items, operands, attached)
-            edge: Any = node.edges.get(tuple(items))
+            edge: Any = node.edges.get(key := tuple(items))
+            if edge is None and node.has_dynamic_edges:
+                key, numbers = split(items, operands)
+                if (sizes := (edge := node.edges[key]).template.sizes_for(numbers)) is None:
+                    edge = None
         except Exception:  # the long way will meet it again, and knows what to do
             edge = None
         if edge and (template := edge.template).assumptions.hold():
             if edge.checks:
                 with no_gc, lock:
                     if cursor.mode is OPEN and cursor.node is node:
-                        result = apply(thread, template, operands, only_here(cursor, tuple(items)))
+                        result = apply(thread, template, operands, only_here(cursor, key), sizes)
                         if result is not BLOCKED:
                             return result
-            elif (outputs := cursor.advance(edge, operands)) is not None:
+            elif (outputs := cursor.advance(edge, operands, OPEN, sizes)) is not None:
                 counts.nodes += template.nodes
-                return outputs[0] if template.is_simple else template.result(outputs, operands)
+                return (
+                    outputs[0] if template.is_simple else template.result(outputs, operands, sizes)
+                )
     elif thread.is_catching is False:
         return function(*args, **kwargs)
     return _miss(thread, function, args, kwargs, reads, attached)
@@ -87,14 +105,21 @@ def _miss(
     reads: Sequence[Any],
     attached: bool,
 ) -> Any:
-    if not thread.catches():
+    if thread.tracer or not thread.catches():
         return function(*args, **kwargs)
     trie = thread.cursor.trie
     try:
         with no_gc, lock:
             key = Key(thread, function, reads, attached=attached)
             known = trie.calls.get(key.name)
-            if known is None:
+            resizing = Resizing.of(thread, key, is_measured=known is _MEASURED)
+            if resizing and (result := resizing.apply()) is not BLOCKED:
+                return result
+            if resizing and resizing.wants_trace and not isinstance(known, _Skipped):
+                known = resizing
+            elif resizing and resizing.leaves_it_to_parts and thread.cursor.sizes:
+                known = None
+            elif known is None:
                 known = _sight(thread, key.name)
             elif isinstance(known, CallTemplate) and not trie.verifying:
                 result = apply(thread, known, key.operands, key.at)
@@ -105,12 +130,16 @@ def _miss(
     else:
         if isinstance(known, _Skipped):
             return _run_skipped(thread, function, args, kwargs, known.name)
-        depth = thread.depth
+        depth, kept_sizes = thread.depth, thread.keeps_sizes
+        is_hopeless = isinstance(known, Attempts) and not known.has_hope
         try:
+            thread.keeps_sizes |= not (is_hopeless or (resizing and resizing.leaves_it_to_parts))
             thread.enter_call()
+            if isinstance(known, Resizing):
+                return known.run(function, args, kwargs)
             return _run(thread, function, args, kwargs, key.name, key.operands, known)
         finally:
-            thread.depth = depth
+            thread.depth, thread.keeps_sizes = depth, kept_sizes
     return function(*args, **kwargs)
 
 
@@ -156,6 +185,8 @@ def _run(
             )
     elif (counts.nodes, counts.skipped) == (nodes, skipped + 1) and len(runtime.active) == 1:
         calls[name] = _Skipped(thread.last_skipped)
+    elif template and template.is_measured:
+        calls[name] = _MEASURED
     elif template:
         calls[name] = template
     return result

@@ -14,11 +14,10 @@ from eager_hooks.core.operands import Operand
 from eager_hooks.core.pieces import Piece, TensorAt
 from eager_hooks.core.virtual_tapes import VirtualTape, in_tapes_order
 from eager_hooks.ir.specs import FlatAttrs
-from eager_hooks.memo import backward as backward_passes
 from eager_hooks.memo import piecewise
-from eager_hooks.memo.backward import Backward, Position
+from eager_hooks.memo.backward import Gradient, Position
 from eager_hooks.memo.calls import call
-from eager_hooks.memo.keys import Key, Plain, Unkeyable
+from eager_hooks.memo.keys import Plain
 from eager_hooks.memo.templates import BLOCKED
 from eager_hooks.runtime.process import current
 from eager_hooks.runtime.threads import Thread
@@ -26,7 +25,6 @@ from eager_hooks.runtime.threads import Thread
 
 def install() -> None:
     wrap(tf.GradientTape, "gradient", _gradient)
-    backward_passes.install()
     piecewise.install()
     tf_private.register_gradient_function(_gradient_of_op)
 
@@ -68,26 +66,26 @@ def _of_virtual_tape(
         return stock(*args, **kwargs)
 
     def prepare(tensor_at: TensorAt) -> Any:
-        tape.real = tape.fill(tensor_at)
+        owner._tape, tape.real = tape, tape.fill(tensor_at)
         return stock
 
     with no_gc, lock:
-        try:
-            key = Key(thread, tape.flags, (*args, kwargs), attached=False)
-            backward = Backward.of(trie, (key.name, _history(tape, pieces, key.operands)))
-            given = key.operands
-        except Unkeyable:
-            backward, given = Backward(), []
+        gradient = Gradient(
+            thread, pieces, tape.flags, args, kwargs, functools.partial(_history, tape, pieces)
+        )
+        backward = gradient.backward
         if backward.sights == 1 and len(pieces) > 1 and not tape.has_given_gradient:
             trie.tapes_sequences[tape.line] = trie.tapes_sequences.get(tape.line, 0) + 1
-        if backward.note is None:
-            backward.note = [(pieces.index(piece), node) for piece, node in tape.variable_events()]
-        watched = [tape.watched_at(pieces[index], node) for index, node in backward.note]
-        result = backward.repeat(thread, pieces, given)
+        if backward.variables is None:
+            backward.variables = [
+                (pieces.index(piece), node) for piece, node in tape.variable_events()
+            ]
+        watched = [tape.watched_at(pieces[index], node) for index, node in backward.variables]
+        result = gradient.repeat()
     if result is BLOCKED and tape.tapes is None:
         return stock(*args, **kwargs)
     if result is BLOCKED:
-        return backward.run(thread, pieces, given, prepare, args, kwargs)
+        result = gradient.run(prepare)
     if not owner._persistent:
         owner._watched_variables, owner._tape = in_tapes_order(watched), None
     return result

@@ -19,7 +19,8 @@ from eager_hooks.runtime.threads import Thread
 ATTACHED = ("_keras_logits", "_keras_mask")
 
 _Variable = tf_private.ResourceVariable
-_BOUNDS = frozenset({int, type(None)})
+#: The types of a slice's bounds. In a key, it comes before the two of them.
+BOUNDS = frozenset({int, type(None)})
 
 
 class Unkeyable(Exception):
@@ -43,7 +44,7 @@ _AS_THEY_ARE = frozenset({bool, bytes, int, str, Plain, Token, type(None), type(
 
 def _tracked(items: Iterable[object]) -> Iterable[object]:
     """What a list or tuple becomes as an attribute of a `tf.Module`: axes, strides, a shape."""
-    if not all(type(item) in _BOUNDS for item in items):
+    if not all(type(item) in BOUNDS for item in items):
         raise Unkeyable
     return items
 
@@ -96,9 +97,9 @@ def flatten(
             items += kind, len(value)
             flatten(value, slot_of, items, operands, attached)
             continue
-        elif kind is slice and type(value.start) in _BOUNDS and type(value.stop) in _BOUNDS:
-            items += _BOUNDS, value.start, value.stop, type(value.step), value.step
-            if type(value.step) not in _BOUNDS:
+        elif kind is slice and type(value.start) in BOUNDS and type(value.stop) in BOUNDS:
+            items += BOUNDS, value.start, value.stop, value.step
+            if type(value.step) not in BOUNDS:
                 raise Unkeyable
             continue
         elif kind is EagerTensor:
@@ -142,7 +143,7 @@ def _plain(kind: type, value: Any) -> Hashable:
     if kind is complex or isinstance(value, np.dtype | enum.Enum):
         return repr(value)
     if kind is type and (value in (bool, int, float) or issubclass(value, np.generic)):
-        return value
+        return (value,)  # or `int` would announce an integer
     raise Unkeyable
 
 
@@ -165,14 +166,19 @@ class Key:
             raise Unkeyable from None
         kinds = [operand._kind for operand in self.operands]
         #: What the call's template is kept under.
-        self.name: Hashable = (*self._items, *kinds, *_aliases(self.operands))
+        self.name: tuple[Any, ...] = (*self._items, *kinds, *_aliases(self.operands))
 
-    def at(self, cursor: Cursor) -> Hashable:
+    def on_hot_path(self, cursor: Cursor) -> tuple[Any, ...]:
         """The key as the hot path makes it in a region. It does not show aliases among new
         operands, so a call with those has a longer key, which only the long way looks for."""
         marks = iter([cursor.slots.get(operand._id, operand._kind) for operand in self.operands])
         items = [next(marks) if item is _OPERAND else item for item in self._items]
         return *items, *_aliases([x for x in self.operands if x._id not in cursor.slots])
+
+    def at(self, cursor: Cursor) -> Hashable:
+        """The same for a static template. Nor does a slot show the sizes of a dynamic tensor."""
+        resized = [x._kind for x in self.operands if cursor.sizes and cursor.type_of(x).measure]
+        return *self.on_hot_path(cursor), *resized
 
 
 _OPERAND = object()

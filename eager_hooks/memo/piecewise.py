@@ -17,8 +17,7 @@ from eager_hooks.base.patching import wrap
 from eager_hooks.core.lazy import EagerTensor
 from eager_hooks.core.pieces import Piece, Span, TensorAt, play_op
 from eager_hooks.core.virtual_tapes import VirtualTape, real_tape
-from eager_hooks.memo.backward import Backward
-from eager_hooks.memo.keys import Key, Unkeyable
+from eager_hooks.memo import backward
 from eager_hooks.memo.templates import BLOCKED
 from eager_hooks.runtime import reasons
 from eager_hooks.runtime.process import current
@@ -116,13 +115,7 @@ def _go_back(
 
     def prepare(tensor_at: TensorAt) -> Any:
         nodes = [node for _, start, end in spans for node in end.ops(since=start) if node.is_taped]
-        types = {
-            slot: kind
-            for node in nodes
-            for slot, kind in zip(
-                (*node.operands, *node.results), (*node.op.types, *node.op.results), strict=True
-            )
-        }
+        types = dict(value for node in nodes for value in node.values)
         sources = {slot: tensor_at(piece, slot, types[slot]) for slot in inputs if slot in types}
         targets = [tensor_at(piece, slot, types[slot]) for slot in outputs]
 
@@ -143,14 +136,10 @@ def _go_back(
 
     with no_gc, lock:
         paths = tuple([(start, end) for _, start, end in spans])
-        try:
-            key = Key(thread, (paths, *outputs, None, *inputs), upstream, attached=False)
-            backward, given = Backward.of(thread.cursor.trie, key.name), key.operands
-        except Unkeyable:
-            backward, given = Backward(), []
-        found = backward.repeat(thread, [piece], given)
+        call = backward.Gradient(thread, [piece], (paths, *outputs, None, *inputs), upstream, {})
+        found = call.repeat()
     if found is BLOCKED:
-        found = backward.run(thread, [piece], given, prepare, upstream, {})
+        found = call.run(prepare)
     for identity, gradient in zip(inputs.values(), found, strict=True):
         if gradient is not None:
             _add(sums[identity], gradient)

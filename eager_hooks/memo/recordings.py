@@ -10,7 +10,7 @@ from eager_hooks.base.mishaps import survive
 from eager_hooks.core.lazy import EagerTensor, LazyTensor, Moment
 from eager_hooks.core.operands import Operand
 from eager_hooks.core.templates import Entry, Label
-from eager_hooks.ir.region import Literal, literal
+from eager_hooks.ir.region import Formula, Literal, literal
 from eager_hooks.memo import results
 from eager_hooks.memo.assumptions import Assumptions
 from eager_hooks.memo.observers import Observer
@@ -19,6 +19,8 @@ from eager_hooks.memo.stand_ins import StandIns
 from eager_hooks.memo.templates import CallTemplate
 from eager_hooks.runtime.metrics import counts
 from eager_hooks.runtime.threads import Thread
+
+_NO_OPERAND = 1 << 60
 
 
 class Recording:
@@ -29,12 +31,12 @@ class Recording:
     ) -> None:
         self.function = function
         self.observer = Observer(thread)
-        self._is_pure = True
+        self._is_pure, self._is_measured = True, False
         self._is_untaped, self._began_idle = False, thread.tapes_are_idle()
         self._arity = self._count = len(operands)
         self._numbers = {operand._id: n for n, operand in reversed(list(enumerate(operands)))}
         self._entries: list[Entry] = []
-        self._constants: list[Literal] = []
+        self._constants: list[Literal | Formula] = []
         self._start = Moment()
         self._nodes = counts.nodes
 
@@ -54,7 +56,15 @@ class Recording:
     def add(
         self, label: Label, operands: Sequence[Operand], made: Sequence[LazyTensor], is_taped: bool
     ) -> None:
-        self._entries.append(Entry(label, tuple(map(self._number, operands)), is_taped))
+        self._append(Entry(label, tuple(map(self._number, operands)), is_taped), made)
+
+    def add_measured(self, made: Sequence[LazyTensor]) -> None:
+        """Notes results whose sizes depend on values. Only a dynamic template can have those."""
+        self._is_measured = True
+        self._numbers.update((result._id, _NO_OPERAND) for result in made)
+
+    def _append(self, entry: Entry, made: Sequence[LazyTensor]) -> None:
+        self._entries.append(entry)
         for result in made:
             self._numbers[result._id] = self._count
             self._count += 1
@@ -97,7 +107,15 @@ class Recording:
         constants = self._constants[::-1]
         entries, is_untaped = self._entries, self._is_untaped
         return CallTemplate(
-            self._arity, entries, constants, leaves, shape, nodes, is_untaped, assumptions
+            self._arity,
+            entries,
+            constants,
+            leaves,
+            shape,
+            nodes,
+            is_untaped,
+            assumptions,
+            self._is_measured,
         )
 
 

@@ -24,6 +24,7 @@ _OURS = frozenset(
         "_array",
         "_id",
         "_is_shared",
+        "_is_unknown",
         "_key",
         "_kind",
         "_literal",

@@ -30,7 +30,7 @@ class StandIns:
         self._cursor = cursor
         self._made: dict[int, LazyTensor] = {}
         self._given = [each for each in operands if type(each) in (EagerTensor, LazyTensor)]
-        self.args, self.kwargs = _replace(self._swap, (args, kwargs))
+        self.args, self.kwargs = _replace_tensors(self._swap, (args, kwargs))
         self._before = list(map(attached, self._given))
 
     def _swap(self, tensor: tf.Tensor) -> tf.Tensor:
@@ -53,14 +53,14 @@ class StandIns:
                 if before.get(name, _ABSENT) is not now.get(name, _ABSENT):
                     has_changed = True
                     if name in now:
-                        attributes(real)[name] = _replace(self._real, now[name])
+                        attributes(real)[name] = _replace_tensors(self._real, now[name])
                     else:
                         attributes(real).pop(name, None)
         return has_changed
 
     def restore(self, result: Any) -> Any:
         """The result, with the argument itself wherever the call has handed a stand-in back."""
-        return _replace(self._restore, result) if self._made else result
+        return _replace_tensors(self._restore, result) if self._made else result
 
     def _restore(self, tensor: tf.Tensor) -> tf.Tensor:
         real = self._real(tensor)
@@ -74,14 +74,18 @@ class StandIns:
 
 def _replace_attached(change: Callable[[tf.Tensor], tf.Tensor], tensor: tf.Tensor) -> None:
     found = attributes(tensor)
-    found.update({name: _replace(change, found[name]) for name in ATTACHED if name in found})
+    found.update(
+        {name: _replace_tensors(change, found[name]) for name in ATTACHED if name in found}
+    )
 
 
-def _replace(change: Callable[[tf.Tensor], tf.Tensor], value: Any) -> Any:
-    """`value` with each tensor changed. A container in which none changes stays the same object."""
+def _replace_tensors(change: Callable[[tf.Tensor], tf.Tensor], value: Any) -> Any:
+    return replace(lambda x: change(x) if type(x) in (EagerTensor, LazyTensor) else x, value)
+
+
+def replace(change: Callable[[Any], Any], value: Any) -> Any:
+    """`value` with each leaf changed. A container in which none changes stays the same object."""
     kind = type(value)
-    if kind is EagerTensor or kind is LazyTensor:
-        return change(value)
     make: Callable[[list[Any]], Any]
     if kind is list or kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make")):
         items, make = list(value), getattr(kind, "_make", kind)
@@ -90,6 +94,6 @@ def _replace(change: Callable[[tf.Tensor], tf.Tensor], value: Any) -> Any:
     elif kind is tf.IndexedSlices:
         items, make = [value.values, value.indices, value.dense_shape], lambda new: kind(*new)
     else:
-        return value
-    changed = [_replace(change, item) for item in items]
+        return change(value)
+    changed = [replace(change, item) for item in items]
     return value if all(map(operator.is_, changed, items)) else make(changed)

@@ -9,7 +9,8 @@ from eager_hooks.base.errors import HostOpError, in_eagers_words
 from eager_hooks.core.lazy import LazyTensor
 from eager_hooks.core.operands import Operand, as_variable, fresh_tensor, stand_in
 from eager_hooks.core.templates import Entry, Event, Template
-from eager_hooks.ir.region import Literal
+from eager_hooks.ir.region import Formula, Literal
+from eager_hooks.ir.sizes import Sizes
 from eager_hooks.memo import results
 from eager_hooks.memo.assumptions import Assumptions
 from eager_hooks.runtime.additions import KeyFor
@@ -24,7 +25,7 @@ BLOCKED = object()
 class CallTemplate(Template):
     arity: int
     entries: Sequence[Entry]
-    constants: Sequence[Literal]
+    constants: Sequence[Literal | Formula]
     #: The numbers of the tensors and variables in the call's result, and how they are arranged.
     leaves: Sequence[int]
     shape: results.Shape
@@ -33,6 +34,8 @@ class CallTemplate(Template):
     #: Whether it holds only while no tape is recording, as one with a custom gradient does.
     is_untaped: bool
     assumptions: Assumptions
+    #: Whether it shows only that the call is pure, since some of its sizes depend on values.
+    is_measured: bool
 
     def __post_init__(self) -> None:
         outputs = [number for number in self.leaves if number >= self.arity]
@@ -41,19 +44,28 @@ class CallTemplate(Template):
         self.is_simple = len(outputs) == 1 and self.shape == ("tensor", 0, ())
         self._build = results.builder(self.shape)
 
-    def result(self, outputs: Sequence[LazyTensor], operands: Sequence[Operand]) -> Any:
+    def result(
+        self, outputs: Sequence[LazyTensor], operands: Sequence[Operand], sizes: Sizes = ()
+    ) -> Any:
         if len(outputs) == len(self.leaves):
             return self._build(outputs)
         rest = iter(outputs)
         return self._build(
             [
-                next(rest) if n >= self.arity else operands[n] if n >= 0 else self._constant(n)
+                next(rest)
+                if n >= self.arity
+                else operands[n]
+                if n >= 0
+                else self._constant(n, sizes)
                 for n in self.leaves
             ]
         )
 
-    def _constant(self, number: int) -> Operand:
-        return fresh_tensor(self.constants[number])
+    def _constant(self, number: int, sizes: Sizes) -> Operand:
+        return fresh_tensor(self.constants[number].at(sizes))
+
+    def parts(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def does_the_same(self, other: "CallTemplate | None") -> bool:
         parts = "entries", "constants", "leaves", "shape"
@@ -72,15 +84,22 @@ class CallTemplate(Template):
 
 
 def apply(
-    thread: Thread, template: CallTemplate, operands: Sequence[Operand], key_for: KeyFor
+    thread: Thread,
+    template: CallTemplate,
+    operands: Sequence[Operand],
+    key_for: KeyFor | None,
+    sizes: Sizes = (),
 ) -> Any:
     """The call's result, or `BLOCKED`. The caller has the lock, and has admitted the operands."""
     if not template.assumptions.hold() or (template.is_untaped and not thread.tapes_are_idle()):
         return BLOCKED
     size = thread.cursor.node.size + len(template.program)
     try:
-        if template.entries and thread.takes_whole_calls() and size <= tuning.MAX_OPS_UNDER_A_TAPE:
-            outputs = thread.add(template, operands, key_for)
+        fits = size <= tuning.MAX_OPS_UNDER_A_TAPE and thread.takes_whole_calls()
+        if fits and (template.entries or sizes):
+            outputs = thread.add(template, operands, key_for, sizes=sizes)
+        elif sizes:
+            return BLOCKED
         else:
             outputs = _op_by_op(thread, template, operands)
         counts.nodes += template.nodes
@@ -92,7 +111,7 @@ def apply(
         is_a_kernels = isinstance(error, tf_private.KernelError)
         raise in_eagers_words(error) if is_a_kernels else error from None
     thread.balance.gain(tuning.SAVED_US * template.nodes)
-    return template.result(outputs, operands)
+    return template.result(outputs, operands, sizes)
 
 
 def _op_by_op(thread: Thread, template: CallTemplate, operands: Sequence[Operand]) -> list[Any]:
@@ -103,7 +122,7 @@ def _op_by_op(thread: Thread, template: CallTemplate, operands: Sequence[Operand
     # A constant that several ops take was one tensor in the real call, and so had one slot.
     for number, entry in uses:
         if number < 0 and number not in values:
-            constant = template.constants[number]
+            constant = template.constants[number].at(())
             is_shared = entry is not last_use[number] or entry.operands.count(number) > 1
             values[number] = stand_in(thread.cursor, constant) if is_shared else constant
     if thread.recording:

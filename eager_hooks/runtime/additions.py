@@ -10,7 +10,8 @@ from eager_hooks.core.cursor import COLD, PENDING, Cursor
 from eager_hooks.core.lazy import LazyTensor
 from eager_hooks.core.operands import Operand
 from eager_hooks.core.templates import Event, Template
-from eager_hooks.core.trie import Edge, TrieNode
+from eager_hooks.core.trie import Edge, TrieNode, place_of
+from eager_hooks.ir.sizes import Sizes
 from eager_hooks.ir.specs import Signature
 from eager_hooks.runtime import reasons
 from eager_hooks.runtime.on_tensorflow import run_at_once
@@ -30,10 +31,16 @@ class Addition:
     """One template on its way into a thread's region. The thread is busy, and has the lock."""
 
     def __init__(
-        self, runner: Runner, template: Template, operands: Sequence[Operand], op: Signature | None
+        self,
+        runner: Runner,
+        template: Template,
+        operands: Sequence[Operand],
+        op: Signature | None,
+        sizes: Sizes,
     ) -> None:
         """`op` is given for a template that is one op, whose types may not be known yet."""
         self._runner, self._template, self._operands, self._op = runner, template, operands, op
+        self._sizes = sizes
         self._edge: Edge[Template] | None = None
         self._site: Site | None = None
 
@@ -67,17 +74,18 @@ class Addition:
         node = cursor.node
         edge = node.edges.get(key)
         if edge is None or edge.template is not self._template:
-            edge = cursor.edge_for(self._template, self._operands, grow=False)
+            edge = cursor.edge_for(self._template, self._operands, self._sizes, grow=False)
             if edge and key and not node.ends:
                 cursor.trie.make_room()
                 node.edges[key] = edge
+                node.has_dynamic_edges |= bool(self._sizes)
         return edge
 
     def _ask_the_policy(self, node: TrieNode, site: Site, *, is_whole_call: bool) -> str | None:
         runner, template = self._runner, self._template
         first = next(label for label, _, _ in template.entries if node.takes(label))
         return runner.policy().reason_before(
-            (first, site),
+            place_of(first, site),
             self._op or template,
             len(template.program) if is_whole_call else 0,
             awaits_gradient=runner.tapes.await_gradient(),
@@ -86,18 +94,18 @@ class Addition:
     def commit(self) -> list[LazyTensor] | None:
         """The template's outputs. None if a signal's handler has just had the region run."""
         runner, template, operands, op = self._runner, self._template, self._operands, self._op
-        cursor = runner.cursor
+        cursor, sizes = runner.cursor, self._sizes
         if op and op.runs < tuning.KERNEL_RUNS:
             self._meet(op)
         mode, start, values = cursor.mode, cursor.node, None
         if mode is COLD:
             runner.effects += bool(template.written)
-            values = run_at_once(cursor, template, operands, keeps_all=bool(start.tapes))
+            values = run_at_once(cursor, template, operands, sizes, keeps_all=bool(start.tapes))
             if op:
                 op.learn([values[number] for number in template.outputs])
-        edge = self._edge or cursor.edge_for(template, operands, grow=True, site=self._site)
+        edge = self._edge or cursor.edge_for(template, operands, sizes, grow=True, site=self._site)
         assert edge
-        results = cursor.advance(edge, operands, mode)
+        results = cursor.advance(edge, operands, mode, sizes)
         if results is None:
             return None
         runner.effects += 1

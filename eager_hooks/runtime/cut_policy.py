@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from eager_hooks.base import tuning
 from eager_hooks.base.sites import Site
 from eager_hooks.core.cursor import Cursor
-from eager_hooks.core.trie import Place, Trie, TrieNode
+from eager_hooks.core.trie import Place, Trie, TrieNode, place_of
 from eager_hooks.runtime import reasons
 from eager_hooks.runtime.exits import Exit
 
@@ -70,7 +70,7 @@ class CutPolicy:
 
     def _start(self) -> Place:
         self._first = self._first or self._cursor.node.path()[0]
-        return self._first.label, self.first_site or self._first.site or ()
+        return place_of(self._first.label, self.first_site or self._first.site or ())
 
     def _starts_a_step(self, place: Place) -> bool:
         """Whether the region's first op has come round again, or a line has written a variable
@@ -79,7 +79,7 @@ class CutPolicy:
         for node in end.path(since=self._followed):
             self._site = node.site or self._site
             for slot in node.written:
-                write = slot, node.signature, self._site
+                write = slot, place_of(node.label, self._site or ())
                 self._has_written_twice |= write in self._writes
                 self._writes.add(write)
         self._followed = end

@@ -7,13 +7,17 @@ keeps the widest set of outputs and the narrowest set of constants that it has s
 
 from collections.abc import KeysView, Mapping
 from operator import is_
+from typing import Any
 
 from eager_hooks.base import tuning
+from eager_hooks.base.caches import BoundedCache
 from eager_hooks.base.sites import Line, innermost, user_line
 from eager_hooks.core.cursor import Cursor
 from eager_hooks.core.operands import Operand
 from eager_hooks.core.trie import TrieNode
 from eager_hooks.ir.region import Literal, Node, Region
+from eager_hooks.ir.sizes import Sizes
+from eager_hooks.runtime.dynamic_exits import Frequencies, GraphForAllSizes
 from eager_hooks.runtime.metrics import Cut, metrics
 
 # How often a hot exit looks for the user's line. A prime does not fall in with a loop's period.
@@ -23,7 +27,14 @@ _SAMPLE = 31
 class Specialisation:
     """A program, and the slots that go into it and come out of it."""
 
-    def __init__(self, cursor: Cursor, constants: Mapping[int, Literal], outputs: set[int]) -> None:
+    def __init__(
+        self,
+        cursor: Cursor,
+        constants: Mapping[int, Literal],
+        outputs: set[int],
+        *,
+        for_all_sizes: bool,
+    ) -> None:
         nodes, sources = cursor.node.ops(), cursor.sources
         self.has_guards = any(node.op.spec.guard for node in nodes)
         used = dict.fromkeys(slot for node in nodes for slot in node.operands if slot in sources)
@@ -44,12 +55,16 @@ class Specialisation:
             nodes=tuple(
                 Node(op, tuple([numbers[slot] for slot in node.operands]))
                 for node in nodes
-                if (op := node.op.op)
+                if (op := (node.op if for_all_sizes else node.op.at(cursor.sizes)).op)
             ),
             outputs=tuple(numbers[slot] for slot in self.outputs),
         )
         self.written = tuple(self.inputs[number] for number in region.written)
-        self.program = cursor.backend.program(region, _lines(cursor.node))
+        self.program: Any = (
+            GraphForAllSizes(region, cursor.backend, strict=cursor.trie.strict)
+            if for_all_sizes
+            else cursor.backend.program(region, _lines(cursor.node))
+        )
 
     def fits(self, sources: Mapping[int, Operand], held: KeysView[int]) -> bool:
         if not held <= self._kept:
@@ -72,6 +87,9 @@ def _lines(end: TrieNode) -> list[Line]:
 class Exit:
     """What the regions that were cut at one node have had in common."""
 
+    #: Whether its specialisations leave the sizes of a dynamic path open.
+    for_all_sizes = False
+
     def __init__(self, sources: Mapping[int, Operand]) -> None:
         self.cuts = 0
         #: The ids of the variables that the last one wrote, while the cut policy wants them.
@@ -86,7 +104,9 @@ class Exit:
         found = cursor.trie.notes.get(cursor.node)
         if not isinstance(found, Exit):
             cursor.trie.make_room()
-            found = cursor.trie.notes[cursor.node] = Exit(cursor.sources)
+            found = cursor.trie.notes[cursor.node] = (
+                DynamicExit(cursor) if cursor.sizes else Exit(cursor.sources)
+            )
         return found
 
     def count(self, reason: str) -> None:
@@ -113,5 +133,30 @@ class Exit:
                 if sources[slot]._literal is value
             }
             compiled = [each for each in known if each.program.is_compiled][:1]
-            known[:] = [Specialisation(cursor, self._constants, self._outputs), *compiled]
+            known[:] = [
+                Specialisation(
+                    cursor, self._constants, self._outputs, for_all_sizes=self.for_all_sizes
+                ),
+                *compiled,
+            ]
         return known[0]
+
+
+class DynamicExit(Exit):
+    """One graph serves all sizes. Those that come often get an exit of their own, and so XLA."""
+
+    for_all_sizes = True
+
+    def __init__(self, cursor: Cursor) -> None:
+        formulas = cursor.dynamic_slots()
+        super().__init__({slot: x for slot, x in cursor.sources.items() if slot not in formulas})
+        self._frequencies: Frequencies | None = None
+        self._often = BoundedCache[Sizes, Exit](tuning.MAX_OFTEN)
+
+    def specialise(self, cursor: Cursor, held: KeysView[int]) -> Specialisation:
+        self._frequencies = frequencies = self._frequencies or Frequencies(cursor.node)
+        key = frequencies.key(cursor.sizes)
+        if frequencies.is_often(key) and key not in self._often:
+            self._often[key] = Exit(cursor.sources)
+        own = self._often.get(key)
+        return own.specialise(cursor, held) if own else super().specialise(cursor, held)

@@ -19,6 +19,7 @@ from eager_hooks.core.templates import Template
 from eager_hooks.ir import kernels
 from eager_hooks.ir.graphs import Graph
 from eager_hooks.ir.interpreter import Runnable, interpret
+from eager_hooks.ir.sizes import Sizes
 from eager_hooks.runtime.exits import Specialisation
 from eager_hooks.runtime.metrics import counts
 
@@ -26,13 +27,19 @@ N = TypeVar("N", bound=Hashable)
 
 
 def run_at_once(
-    cursor: Cursor, template: Template, operands: Sequence[Operand], *, keeps_all: bool
+    cursor: Cursor,
+    template: Template,
+    operands: Sequence[Operand],
+    sizes: Sizes,
+    *,
+    keeps_all: bool,
 ) -> dict[Hashable, tf.Tensor]:
     """The values of a template that is to join a cold region. Other threads go on meanwhile."""
     values: dict[Hashable, tf.Tensor] = {
         n: on_host(operands[n], writing=n in template.written) for n in template.inputs
     }
-    values.update(enumerate([each.tensor for each in template.constants], -len(template.constants)))
+    constants = [each.at(sizes).tensor for each in template.constants]
+    values.update(enumerate(constants, -len(constants)))
     keep = None if keeps_all or len(template.program) == 1 else set(template.outputs)
     claimed = []
     try:

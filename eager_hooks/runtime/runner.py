@@ -219,9 +219,10 @@ class Runner(abc.ABC):
         if exit_.cuts == 1 and not cursor.trie.always:
             return None
         how = exit_.specialise(cursor, held.keys())
-        if how.program.refused:
-            for node in cursor.node.ops():
-                node.op.refused |= node.op.op == how.program.refused
+        refused = how.program.refused
+        if refused and (ops := [node.op for node in cursor.node.ops() if node.op.op == refused]):
+            for op in ops:
+                op.refused = True
             cursor.trie.calls.clear()
             cursor.trie.forget_paths()
         return how, exit_.cuts >= tuning.GRAPH_CUTS or how.program.is_compiled

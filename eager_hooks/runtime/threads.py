@@ -13,12 +13,13 @@ from eager_hooks.base.errors import never_computed
 from eager_hooks.base.sites import user_line
 from eager_hooks.core.cursor import ENDED, OPEN, PENDING, Cursor
 from eager_hooks.core.lazy import LazyTensor
-from eager_hooks.core.operands import Operand, for_tape
+from eager_hooks.core.operands import Operand, for_tape, on_host
 from eager_hooks.core.templates import Event, Label, Template
 from eager_hooks.core.trie import Trie
 from eager_hooks.core.variables import VariableState
 from eager_hooks.core.virtual_tapes import VirtualTape
-from eager_hooks.ir.specs import Signature
+from eager_hooks.ir.sizes import Sizes
+from eager_hooks.ir.specs import OpSpec, Signature
 from eager_hooks.runtime import modes, reasons
 from eager_hooks.runtime.additions import Addition, KeyFor
 from eager_hooks.runtime.metrics import HostOp, counts, metrics
@@ -35,6 +36,8 @@ class Recording(Protocol):
         self, label: Label, operands: Sequence[Operand], made: Sequence[LazyTensor], is_taped: bool
     ) -> None: ...
 
+    def add_measured(self, made: Sequence[LazyTensor]) -> None: ...
+
     def inherit(self, assumptions: Any, *, is_untaped: bool) -> None: ...
 
     def made(self, tensors: Sequence[tf.Tensor]) -> bool: ...
@@ -42,6 +45,16 @@ class Recording(Protocol):
     def rule_out(self) -> None: ...
 
     def speak_to_tapes(self) -> None: ...
+
+
+class Tracer(Protocol):
+    """A recording of a call with dynamic sizes, whose ops go to no region."""
+
+    def takes(self, spec: OpSpec, given: Sequence[Operand]) -> bool: ...
+
+    def add_op(self, spec: OpSpec, given: Sequence[Operand]) -> list[Any]: ...
+
+    def emit(self, signature: Signature, operands: Sequence[Operand]) -> list[LazyTensor]: ...
 
 
 class Block(Protocol):
@@ -70,6 +83,9 @@ class Thread(Runner):
         self.depth = 0
         self.is_opening = False
         self.recording: Recording | None = None
+        self.tracer: Tracer | None = None
+        #: Whether it is inside a call that may yet become dynamic as a whole.
+        self.keeps_sizes = False
         #: The id of the first result of the last op whose wrapper will offer it to the tapes again.
         self.recorded: int | None = None
         #: The name of the last op that it skipped.
@@ -168,6 +184,8 @@ class Thread(Runner):
         self, signature: Signature, operands: Sequence[Operand], *, is_taped: bool
     ) -> list[LazyTensor]:
         """Adds one op, and shows it to those who watch each."""
+        if self.tracer:
+            return self.tracer.emit(signature, operands)
         results = self.add(Template.of_op(signature, is_taped=is_taped), operands, op=signature)
         if self.recording:
             self.recording.add(signature, operands, results, is_taped)
@@ -184,6 +202,8 @@ class Thread(Runner):
         event = Event("access", state._kind)
         if self.recording:
             self.recording.add(event, [state], (), False)
+        if self.tracer:
+            return
         if self.tapes.recording:
             self.add(Template.of_event(event), [state])
         else:
@@ -199,6 +219,7 @@ class Thread(Runner):
         operands: Sequence[Operand],
         key_for: KeyFor | None = None,
         op: Signature | None = None,
+        sizes: Sizes = (),
     ) -> list[LazyTensor]:
         """Adds a template on operands that have been admitted, and gives its outputs.
 
@@ -215,7 +236,7 @@ class Thread(Runner):
                     if type(operand) is VariableState:
                         self.claim(operand, writing=position in template.written)
             may_cut, self.is_opening = self.is_opening or not self.depth, False
-            addition, results = Addition(self, template, operands, op), None
+            addition, results = Addition(self, template, operands, op, sizes), None
             addition.find(key_for, may_cut=may_cut, is_whole_call=not self.depth)
             while results is None:
                 results = addition.commit()
@@ -266,6 +287,19 @@ class Thread(Runner):
         with no_gc, lock:
             reader.wait_for_guards(reason)
             return self.deliver(tensor, reason)
+
+    def peek(self, operand: Operand) -> tf.Tensor:
+        """The value of a tensor, by a dry run if that costs less than a cut."""
+        if type(operand) is not LazyTensor:
+            return on_host(operand)
+        value = None
+        if self._is_result(operand) and not self.failure:
+            try:
+                self.busy = True
+                value = self.dry_run().peek(operand)
+            finally:
+                self.busy = False
+        return owner_of(operand).deliver(operand, reasons.AS_CONSTANT) if value is None else value
 
     def admit(self, operand: Operand) -> bool:
         """Readies a tensor or variable for the region. False if no region can take it."""

@@ -1,0 +1,1 @@
+"""Remembered calls whose sizes change: one template for all of them."""

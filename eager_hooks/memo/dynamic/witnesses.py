@@ -1,0 +1,85 @@
+"""One real run of a call, with all that is needed to hold a dynamic template against it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from eager_hooks.base.atomic import lock, no_gc
+from eager_hooks.core.lazy import LazyTensor, Moment
+from eager_hooks.core.operands import Operand, on_host
+from eager_hooks.core.variables import VariableState
+from eager_hooks.ir import kernels
+from eager_hooks.memo import results
+from eager_hooks.memo.recordings import record
+from eager_hooks.memo.templates import CallTemplate
+from eager_hooks.runtime.threads import Thread
+
+
+class Witness:
+    """Making it runs the call, and raises what the call raises."""
+
+    def __init__(
+        self,
+        thread: Thread,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        operands: Sequence[Operand],
+    ) -> None:
+        self._operands = operands
+        with no_gc, lock:
+            _compute(thread)
+            self._before = {
+                n: each.value_on_host() for n, each in enumerate(operands) if _is_variable(each)
+            }
+        self._start = Moment()
+        self.result, template = record(thread, function, args, kwargs, operands)
+        #: Whether it did nothing but ops, so that to run its Python once more can do no harm.
+        self.is_pure = template is not None
+        self.nodes = template.nodes if template else 0
+        self._written = template.written if template else set()
+        with no_gc, lock:
+            _compute(thread)
+
+    def operands(self) -> dict[int, tf.Tensor]:
+        """By position, the values that the call was given, with new variables in place of its own."""
+        values = {n: kernels.scratch_variable(value) for n, value in self._before.items()}
+        for position, operand in enumerate(self._operands):
+            is_missing = type(operand) is LazyTensor and operand._real is operand._array is None
+            if not (is_missing or position in values):
+                values[position] = on_host(operand)
+        return values
+
+    def agrees(self, template: CallTemplate, value_of: Callable[[int], tf.Tensor]) -> bool:
+        """Whether a run of the template on `operands()` has given the same, bit for bit."""
+        shape, leaves = results.take_apart(self.result, self._start)
+        if shape != template.shape or template.written != self._written:
+            return False
+        for leaf, number in zip(leaves, template.leaves, strict=True):
+            is_operand = leaf._id is not None and any(leaf._id == x._id for x in self._operands)
+            if is_operand or 0 <= number < len(self._operands):
+                if not (
+                    0 <= number < len(self._operands) and self._operands[number]._id == leaf._id
+                ):
+                    return False
+            elif not _are_equal(on_host(leaf), value_of(number)):
+                return False
+        with no_gc, lock:
+            after = {n: self._operands[n].value_on_host() for n in self._written}
+        return all(_are_equal(x, kernels.read(value_of(n), x.dtype)) for n, x in after.items())
+
+
+def _compute(thread: Thread) -> None:
+    thread.catch_up()
+    thread.settle()
+
+
+def _is_variable(operand: Operand) -> bool:
+    return type(operand) is VariableState
+
+
+def _are_equal(a: tf.Tensor, b: tf.Tensor) -> bool:
+    x, y = np.asarray(a._numpy()), np.asarray(b._numpy())
+    return x.dtype == y.dtype and np.array_equal(x, y, equal_nan=x.dtype.kind in "fc")

@@ -11,7 +11,7 @@ from eager_hooks.ir.sizes import Sizes, evaluator
 
 
 class GraphForAllSizes:
-    """The program of a region whose sizes are symbols. XLA needs to know them, and a graph does not."""
+    """The program of a region with dynamic sizes. XLA has to know them, and a graph does not."""
 
     is_compiled, refused = False, None
 

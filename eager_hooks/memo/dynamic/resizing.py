@@ -1,4 +1,4 @@
-"""Decides which of a call's numbers are dynamic, and finds or makes the template that serves them."""
+"""Decides which of a call's numbers are dynamic, and finds or makes their template."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Variants:
     def add(self, real: Witness, trace: Callable[[], DynamicTemplate]) -> DynamicTemplate | None:
         """Any exception means only that the call's Python needs the sizes."""
         try:
-            need(real.is_pure)
+            need(real.template is not None)
             self.templates.append(trace())
         except (Untraceable, Exception) as error:
             logging.vlog(1, "The call at %s keeps its sizes: %r", user_line(), error, exc_info=True)
@@ -122,7 +122,7 @@ class Resizing:
 
     def _verify(self, real: Witness) -> bool:
         """False if no template serves the call."""
-        for template in self._variants.templates if real.is_pure else ():
+        for template in self._variants.templates if real.template else ():
             if found := bind(self._thread, template, self._key.operands, self._numbers):
                 operands, sizes = found
                 values: Any = real.operands()

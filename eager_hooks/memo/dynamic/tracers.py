@@ -185,7 +185,8 @@ class Tracer(Recording):
             thread.cursor.shut()
             with self.observer:
                 result = self.function(*args, **kwargs)
-            counts.nodes = nodes + self._real.nodes
+            assert self._real.template
+            counts.nodes = nodes + self._real.template.nodes
             plain = self.template(result)
         finally:
             thread.recording = thread.tracer = None

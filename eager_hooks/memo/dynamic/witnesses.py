@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from eager_hooks.base import tf_private
 from eager_hooks.base.atomic import lock, no_gc
 from eager_hooks.core.lazy import LazyTensor, Moment
 from eager_hooks.core.operands import Operand, on_host
 from eager_hooks.core.variables import VariableState
 from eager_hooks.ir import kernels
+from eager_hooks.ir.specs import Signature
 from eager_hooks.memo import results
 from eager_hooks.memo.recordings import record
 from eager_hooks.memo.templates import CallTemplate
@@ -36,15 +38,13 @@ class Witness:
             }
         self._start = Moment()
         self.result, template = record(thread, function, args, kwargs, operands)
-        #: Whether it did nothing but ops, so that to run its Python once more can do no harm.
-        self.is_pure = template is not None
-        self.nodes = template.nodes if template else 0
-        self._written = template.written if template else set()
+        #: None unless it did nothing but ops, so that to run its Python once more can do no harm.
+        self.template = template
         with no_gc, lock:
             _compute(thread)
 
     def operands(self) -> dict[int, tf.Tensor]:
-        """By position, the values that the call was given, with new variables in place of its own."""
+        """By position, the values that the call was given, with copies in place of its variables."""
         values = {n: kernels.scratch_variable(value) for n, value in self._before.items()}
         for position, operand in enumerate(self._operands):
             is_missing = type(operand) is LazyTensor and operand._real is operand._array is None
@@ -54,8 +54,11 @@ class Witness:
 
     def agrees(self, template: CallTemplate, value_of: Callable[[int], tf.Tensor]) -> bool:
         """Whether a run of the template on `operands()` has given the same, bit for bit."""
-        shape, leaves = results.take_apart(self.result, self._start)
-        if shape != template.shape or template.written != self._written:
+        own, (shape, leaves) = self.template, results.take_apart(self.result, self._start)
+        if own is None or shape != template.shape or template.written != own.written:
+            return False
+        # Other products can give the same bits here, and yet not for other sizes or in a gradient.
+        if tf_private.is_deterministic() and _arithmetic(template) != _arithmetic(own):
             return False
         for leaf, number in zip(leaves, template.leaves, strict=True):
             is_operand = leaf._id is not None and any(leaf._id == x._id for x in self._operands)
@@ -67,8 +70,14 @@ class Witness:
             elif not _are_equal(on_host(leaf), value_of(number)):
                 return False
         with no_gc, lock:
-            after = {n: self._operands[n].value_on_host() for n in self._written}
+            after = {n: self._operands[n].value_on_host() for n in own.written}
         return all(_are_equal(x, kernels.read(value_of(n), x.dtype)) for n, x in after.items())
+
+
+def _arithmetic(template: CallTemplate) -> list[str]:
+    """The names of its ops that combine floats."""
+    ops = (entry.label for entry in template.entries if isinstance(entry.label, Signature))
+    return [op.spec.name for op in ops if sum(each.dtype.is_floating for each in op.types) > 1]
 
 
 def _compute(thread: Thread) -> None:

@@ -36,6 +36,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         metavar="NAME",
         help="of %(choices)s. Without --section, this runs the sections 'runs' and 'workloads'",
     )
+    add("--readme", action="store_true", help="only the whole runs of the README's plot")
     add("--quick", action="store_true", help="few cases and turns: a check, not a measurement")
     add("--read-every", type=int, default=1, metavar="N", help="a workload's steps for each read")
     add("--seconds", type=float, metavar="S", help="of plain eager in a whole run (default: 10)")
@@ -48,6 +49,10 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         help="where results.json, results.md and the plots go (default: %(default)s)",
     )
     arguments = parser.parse_args(argv)
+    if arguments.readme:
+        if arguments.section or arguments.workload:
+            parser.error("--readme chooses its own section and workloads")
+        arguments.section, arguments.workload = ["runs"], list(workloads.HEADLINES)
     if arguments.read_every < 1:
         parser.error(f"--read-every must be 1 or more, but is {arguments.read_every}")
     if arguments.seconds is None:

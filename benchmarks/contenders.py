@@ -29,9 +29,8 @@ _PROCESSES.set_forkserver_preload([__name__, "keras"])
 
 @dataclass(frozen=True)
 class Way:
-    """With no field set, plain eager."""
+    """With no field set, stock TensorFlow."""
 
-    function: Mapping[str, Any] | None = None  # the arguments of `tf.function`
     expansion: Mapping[str, Any] | None = None  # the options of `op_expansion`
     paused: bool = False
 
@@ -77,7 +76,7 @@ _step: Step
 
 def _load(way: Way, build: Build) -> None:
     global _step
-    _step = build() if way.function is None else tf.function(build(), **way.function)
+    _step = build()
     if way.expansion is not None:
         tfr_expand.reset_counters()  # imports the runtime, which is no part of the first step
 

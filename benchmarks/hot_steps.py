@@ -2,11 +2,10 @@
 
 import dataclasses
 import functools
-import importlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from benchmarks import in_jax
+from benchmarks import in_jax, rewrites
 from benchmarks.contenders import Build, Way
 from benchmarks.race import Record, Schedule, agrees, geometric_mean, line_up, race
 from benchmarks.section import CHECK, ON_XLA, SPEED_UP, VS_REWRITE, Section, Settings, verdict
@@ -29,13 +28,13 @@ class _Case(NamedTuple):
 
 def _measure(cases: Sequence[_Case], settings: Settings) -> Iterator[Row]:
     for name, scaled in cases:
-        workload = importlib.import_module(f"benchmarks.workloads.{name}")
         ways = {"Eager": Way(), "Ours": settings.ours()}
-        if workload.TRACEABLE:
-            ways["jit"] = Way(function={"jit_compile": True})
-            ways["tf.function"] = Way(function={})
-        build = functools.partial(workload.build, **{scaled: 10} if scaled else {})
-        builds: dict[str, Build] = dict.fromkeys(ways, build)
+        ways |= dict.fromkeys(rewrites.offered_by(name), Way())
+        scale = {scaled: 10} if scaled else {}
+        builds: dict[str, Build] = {
+            contender: functools.partial(rewrites.build, name, contender, **scale)
+            for contender in ways
+        }
         if name in in_jax.BUILDS and not scaled:
             ways["JAX"], builds["JAX"] = Way(), in_jax.BUILDS[name]
         schedule = _QUICK if settings.quick else _SCALED if scaled else _FULL
@@ -49,10 +48,10 @@ def _figures(records: Mapping[str, Record]) -> Row:
     eager, ours, jit = records["Eager"], records["Ours"], records.get("jit")
     # `tf.function` is not compared: it draws other random numbers than eager does.
     compared = [records[name] for name in ("Ours", "JAX") if name in records]
-    rewrites = [records[name].seconds for name in ("tf.function", "jit") if name in records]
+    by_hand = [records[name].seconds for name in rewrites.NAMES if name in records]
     row: Row = {
         "Speed-up": eager.seconds / ours.seconds,
-        VS_REWRITE.heading: min(rewrites) / ours.seconds if rewrites else None,
+        VS_REWRITE.heading: min(by_hand) / ours.seconds if by_hand else None,
         "On XLA": ours.share_on_xla,
         "Results": verdict(all(agrees(record, eager) for record in compared)),
         "Of jit's": ours.timed[-1].peak_bytes / jit.timed[-1].peak_bytes if jit else None,

@@ -2,13 +2,14 @@
 
 import math
 import pathlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from benchmarks import rewrites, workloads
 from benchmarks.tables import Table
 
 
@@ -23,20 +24,34 @@ def save(tables: Sequence[Table], path: pathlib.Path) -> None:
 
 def save_curves(table: Table, path: pathlib.Path) -> None:
     """Time against steps, with a panel for each row."""
-    columns = min(len(table.curves), 6)
-    rows = math.ceil(len(table.curves) / columns)
-    figure = Figure(figsize=(1.5 + 2.2 * columns, 0.8 + 2 * rows), layout="constrained")
-    lines = {}
+    count = len(table.curves)
+    columns = min(count, 2 if count <= 4 else 4)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(4.6 * columns, 0.4 + 2.6 * rows), layout="constrained")
     for place, (name, curves) in enumerate(table.curves.items(), 1):
-        axes = figure.add_subplot(rows, columns, place, title=name)
-        for index, (contender, clock) in enumerate(curves.items()):
-            [lines[contender]] = axes.plot(range(len(clock) + 1), [0, *clock], color=f"C{index}")
-        axes.set(xlim=0, ylim=(0, 1.1 * curves["Eager"][-1]))
-    figure.suptitle(table.title)
-    figure.supxlabel("steps")
-    figure.supylabel("seconds")
-    figure.legend(lines.values(), lines, loc="outside right upper", frameon=False)
-    figure.savefig(path)
+        axes = figure.add_subplot(rows, columns, place)
+        axes.set_title(workloads.HEADLINES.get(name, name), loc="left", weight="bold", size=11)
+        _draw_curves(curves, axes)
+    figure.suptitle("Time since the start, compiles included. Lower is faster.")
+    figure.savefig(path, dpi=120)
+
+
+def _draw_curves(curves: Mapping[str, Sequence[float]], axes: Axes) -> None:
+    """Each line is named at its end, so that no legend has to be looked up."""
+    lines = [("eager", "0.45", curves["Eager"]), ("tfr-expand", "#0b62c4", curves["Ours"])]
+    if by_hand := [curves[name] for name in rewrites.NAMES if curves.get(name)]:
+        # One that was stopped has fewer steps.
+        best = min(by_hand, key=lambda clock: (-len(clock), clock[-1]))
+        lines.append(("hand rewrite", "#d9822b", best))
+    steps, top = len(curves["Eager"]), 1.05 * max(clock[-1] for *_, clock in lines)
+    height = -math.inf
+    for label, colour, clock in sorted(lines, key=lambda line: line[-1][-1]):
+        axes.plot([0, *clock], color=colour, linewidth=2)
+        height = max(clock[-1], height + 0.08 * top)  # clear of the label below
+        ending = f"{clock[-1]:.1f} s" if len(clock) == steps else "stopped"
+        axes.text(1.02 * steps, height, f"{label}, {ending}", color=colour, va="center")
+    axes.set(xlim=(0, steps), ylim=(0, top), xlabel="steps", ylabel="seconds")
+    axes.spines[["top", "right"]].set_visible(False)
 
 
 def _draw(table: Table, axes: Axes) -> None:

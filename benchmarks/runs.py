@@ -5,7 +5,6 @@ script's own imports. It counts ours, building the model, all tracing and compil
 the exit takes longer than eager's.
 """
 
-import importlib
 import json
 import os
 import pathlib
@@ -18,12 +17,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks import rewrites
 from benchmarks.race import geometric_mean
 from benchmarks.section import CHECK, ON_XLA, SPEED_UP, VS_REWRITE, Section, Settings, verdict
 from benchmarks.tables import Column, Row, Table
 
 # A contender that takes so many times as long as eager is stopped. Its curve ends there.
-_PATIENCE = 3
+_PATIENCE = 1.5
 _EARLY = Column("In the first fifth")
 
 
@@ -53,11 +53,11 @@ def _run(contender: str, name: str, steps: int, seconds: float, settings: Settin
 def _measure(names: Sequence[str], settings: Settings) -> Iterator[Row]:
     for name in names:
         eager = _run("Eager", name, sys.maxsize, settings.seconds, settings)
-        is_traceable = importlib.import_module(f"benchmarks.workloads.{name}").TRACEABLE
-        rewrites = ["tf.function", "jit"] if is_traceable else []
         steps, limit = len(eager.clock), _PATIENCE * eager.clock[-1]
         runs = {"Eager": eager, "Ours": _run("Ours", name, steps, float("inf"), settings)}
-        runs |= {each: _run(each, name, steps, limit, settings) for each in rewrites}
+        runs |= {
+            each: _run(each, name, steps, limit, settings) for each in rewrites.offered_by(name)
+        }
         yield {"Workload": name, **_figures(runs)}
 
 
@@ -68,7 +68,7 @@ def _figures(runs: dict[str, _Run]) -> Row:
         for name, run in runs.items()
         if len(run.clock) == len(eager.clock)
     }
-    rewrites = [totals[name] for name in ("tf.function", "jit") if name in totals]
+    by_hand = [totals[name] for name in rewrites.NAMES if name in totals]
     early = int(np.searchsorted(eager.clock, eager.clock[-1] / 5))
     on_xla, on_tf = ours.counters["ops_on_xla"], ours.counters["ops_on_tf"]
     return {
@@ -76,7 +76,7 @@ def _figures(runs: dict[str, _Run]) -> Row:
         **{f"{name} s": seconds for name, seconds in totals.items()},
         SPEED_UP.heading: totals["Eager"] / totals["Ours"],
         _EARLY.heading: eager.clock[early] / ours.clock[early],
-        VS_REWRITE.heading: min(rewrites) / totals["Ours"] if rewrites else None,
+        VS_REWRITE.heading: min(by_hand) / totals["Ours"] if by_hand else None,
         ON_XLA.heading: on_xla / max(on_xla + on_tf, 1),
         CHECK.heading: verdict(all(map(_is_close, ours.results, eager.results))),
         "curves": {name: run.clock for name, run in runs.items()},

@@ -3,7 +3,6 @@
 Its arguments are the contender, the workload, the most steps and the most seconds. It prints JSON.
 """
 
-import importlib
 import json
 import sys
 import time
@@ -12,20 +11,20 @@ import keras  # noqa: F401, since a script's own imports are no part of the race
 import numpy as np
 import tensorflow as tf
 
+from benchmarks import rewrites, workloads
+
 #: Rounding differences grow with training, so only the first steps are compared.
 COMPARED_STEPS = 30
 
 
 def main(contender: str, name: str, steps: int, seconds: float) -> None:
-    workload = importlib.import_module(f"benchmarks.workloads.{name}")
+    workloads.load(name)
     start = time.time()
     if contender == "Ours":
         import tfr_expand
 
         tfr_expand.enable()
-    step = workload.build()
-    if contender in ("tf.function", "jit"):
-        step = tf.function(step, jit_compile=contender == "jit")
+    step = rewrites.build(name, contender)
     clock: list[float] = []
     results = []
     while len(clock) < steps and time.time() - start < seconds:

@@ -1,10 +1,12 @@
 import json
 import pkgutil
+from unittest import mock
 
 import numpy as np
+import tensorflow as tf
 
 import decomposition_library
-from benchmarks import families, suite
+from benchmarks import families, rewrites, suite, workloads
 from benchmarks.__main__ import SECTIONS
 from benchmarks.contenders import Result, Turn
 from benchmarks.race import Record, agrees
@@ -31,6 +33,19 @@ def test_a_quick_run_races_every_contender_and_writes_its_results(tmp_path):
     assert row["Results"] == "same"
     assert "| heat_stencil |" in done.stdout
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_workload_that_marks_its_parts_is_rewritten_with_the_same_results():
+    assert rewrites.offered_by("selected_rows") == ("tf.function",)
+    eager = rewrites.build("selected_rows", "Eager")()
+    with mock.patch.object(tf, "function", wraps=tf.function) as function:
+        rewritten = rewrites.build("selected_rows", "tf.function")()
+    assert len(function.call_args_list[0].kwargs["input_signature"]) == 3
+    np.testing.assert_allclose(rewritten, eager, rtol=1e-5)
+
+
+def test_the_readme_plots_workloads_that_have_a_rewrite():
+    assert all(map(rewrites.offered_by, workloads.HEADLINES))
 
 
 def test_the_command_offers_every_section():

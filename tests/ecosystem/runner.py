@@ -1,8 +1,10 @@
-"""Runs one suite in this process, in whichever mode the environment has set."""
+"""Runs one program, or a suite of tests, in whichever mode the environment has set."""
 
 import contextlib
 import importlib
+import json
 import os
+import resource
 import sys
 import time
 import traceback
@@ -15,13 +17,11 @@ from tests.ecosystem import outcomes
 from tests.ecosystem.outcomes import Outcome
 
 IS_EXPANDING = os.environ.get("TFR_EXPAND") == "1"
-_WARM_ROUNDS = 3  # regions settle, compile, and are raced
-_HOT_SECONDS = 4.0
 _REASONS = 8
 
 
 class Runner:
-    def __init__(self, path, keyword, every):
+    def __init__(self, path, keyword="", every=1):
         self._path, self._keyword, self._every = path, keyword, every
 
     def select(self, cases):
@@ -40,40 +40,21 @@ class Runner:
                 tfr_expand.sync()  # a deferred error belongs to this case
         except Exception:
             outcome.error = traceback.format_exc()
-        outcome.cold_seconds = outcome.cold_seconds or time.perf_counter() - start
+        outcome.seconds = time.perf_counter() - start
+        unit = 1 if sys.platform == "darwin" else 1024
+        outcome.peak_bytes = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         if IS_EXPANDING:
             _count(outcome)
         outcomes.append(self._path, name, outcome)
 
-    def programs(self, builds, steps, tolerance):
-        """Each build gives a step. It runs `steps` times in each warm round, and once more hot.
-
-        The results of those steps are compared. More hot steps follow, only to be timed. The counts
-        are those of the hot steps.
-        """
-        for name in self.select(builds):
-            with self.case(name) as outcome:
-                outcome.tolerance = tolerance
-                step = builds[name]()
-                for _ in range(_WARM_ROUNDS):
-                    seconds = _run(step, steps, outcome)
-                    outcome.cold_seconds = outcome.cold_seconds or sum(seconds)
-                    if IS_EXPANDING:
-                        tfr_expand.wait_for_compiles()
-                        tfr_expand.reset_counters()
-                seconds = _run(step, steps, outcome)
-                while sum(seconds) < _HOT_SECONDS:
-                    seconds += _run(step, 1, Outcome())
-                outcome.hot_seconds = float(np.quantile(seconds, 0.25))
-
-
-def _run(step, steps, outcome):
-    seconds = []
-    for _ in range(steps):
-        start = time.perf_counter()
-        outcome.values += [np.array(result) for result in tf.nest.flatten(step())]
-        seconds.append(time.perf_counter() - start)
-    return seconds
+    def program(self, name, build, steps, seconds):
+        """Runs as a script would: nothing waits for a compile, and each step's result is read."""
+        with self.case(name) as outcome:
+            step, clock = build(), outcome.clock
+            clock.append(time.perf_counter())
+            while len(outcome.steps) < steps and clock[-1] - clock[0] < seconds:
+                outcome.steps.append([np.array(result) for result in tf.nest.flatten(step())])
+                clock.append(time.perf_counter())
 
 
 def _count(outcome):
@@ -93,7 +74,13 @@ def _count(outcome):
     ]
 
 
-if __name__ == "__main__":
-    suite, path, keyword, every = sys.argv[1:]
+def main(suite, path, program=None, **job):
     module = importlib.import_module(f"tests.ecosystem.suites.{suite}")
-    module.run(Runner(path, keyword, int(every)))
+    if program:
+        Runner(path).program(program, getattr(module, program), **job)
+    else:
+        module.run(Runner(path, **job))
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))

@@ -40,7 +40,3 @@ def fine_tuning():
         return loss
 
     return step
-
-
-def run(runner):
-    runner.programs({"generation": generation, "fine-tuning": fine_tuning}, 4, tolerance=2e-3)

@@ -32,7 +32,7 @@ def _model(run_eagerly):
     return model
 
 
-def fit(run_eagerly):
+def fit(run_eagerly=False):
     model = _model(run_eagerly)
     slow_down = keras.callbacks.LearningRateScheduler(lambda _, rate: 0.9 * rate)
 
@@ -43,12 +43,17 @@ def fit(run_eagerly):
     return step
 
 
-def evaluate(run_eagerly):
+def evaluate(run_eagerly=False):
     return functools.partial(_model(run_eagerly).evaluate, IMAGES, LABELS, 16, verbose=0)
 
 
-def predict(run_eagerly):
+def predict(run_eagerly=False):
     return functools.partial(_model(run_eagerly).predict, IMAGES, 16, verbose=0)
+
+
+fit_eagerly = functools.partial(fit, run_eagerly=True)
+evaluate_eagerly = functools.partial(evaluate, run_eagerly=True)
+predict_eagerly = functools.partial(predict, run_eagerly=True)
 
 
 def saving():
@@ -69,12 +74,3 @@ def saving():
         return loss, loaded_loss, model(IMAGES), exported.serve(IMAGES)
 
     return step
-
-
-def run(runner):
-    builds = {
-        build.__name__ + suffix: functools.partial(build, run_eagerly)
-        for build in (fit, evaluate, predict)
-        for suffix, run_eagerly in [("", False), (", run_eagerly", True)]
-    }
-    runner.programs(builds | {"saving and loading": saving}, steps=3, tolerance=2e-3)

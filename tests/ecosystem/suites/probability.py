@@ -83,8 +83,3 @@ def gaussian_process():
         return loss, posterior.mean(), posterior.stddev()
 
     return step
-
-
-def run(runner):
-    builds = {"HMC": hmc, "NUTS": nuts, "L-BFGS": lbfgs, "Gaussian process": gaussian_process}
-    runner.programs(builds, steps=4, tolerance=1e-3)

@@ -17,7 +17,3 @@ def classification():
         return logits, tf.argmax(logits, axis=-1)
 
     return step
-
-
-def run(runner):
-    runner.programs({"classification": classification}, steps=8, tolerance=1e-3)

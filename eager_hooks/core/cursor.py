@@ -228,8 +228,15 @@ class Cursor:
     def note(self, event: Event, operands: Sequence[Operand] = ()) -> None:
         """Adds a tape's event at a point where no cut may come. The caller has the lock."""
         self.shut()
-        is_dynamic = event.type and not event.type.is_variable and self.may_go_dynamic()
-        sizes = event.type.shape if event.type and is_dynamic else ()
+        node = self.node
+        sizes: Sizes = ()
+        if (
+            event.type
+            and not event.type.is_variable
+            and (node.has_dynamic_edges or self.may_go_dynamic())
+        ):
+            sizes = () if self.trie.verifying else event.type.shape
+            node.has_dynamic_edges |= bool(sizes)
         template = Template.of_dynamic_event(event) if sizes else Template.of_event(event)
         edge = self.edge_for(template, operands, sizes, grow=True)
         assert edge

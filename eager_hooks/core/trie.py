@@ -225,8 +225,8 @@ class Trie:
         self.strict = strict
         #: Whether a region may hold pure ops that have no lowering. `strict` would have them named.
         self.takes_unlowered = not (always or strict)
-        #: Whether sizes may become dynamic, which only graphs can serve.
-        self.takes_dynamic = not always
+        #: Whether calls get dynamic templates. Only graphs can run those, and `verifying` only checks.
+        self.takes_dynamic = verifying or not always
         #: Whether a thread may stop catching ops where that does not pay.
         self.may_back_off = not (always or strict or verifying)
         #: Whether the real Python of remembered calls runs every time, to check their templates.
@@ -269,6 +269,11 @@ class Trie:
     def tally(self, key: Hashable) -> int:
         count = self.tallies[key] = self.tallies.get(key, 0) + 1
         return count
+
+    def forget_variety(self) -> None:
+        """Paths have differed so far for a reason that is gone."""
+        self.tallies.clear()
+        self.tapes_sequences.clear()
 
     def make_room(self) -> None:
         """Counts a node, an edge or a note that is about to be added."""

@@ -17,7 +17,7 @@ from eager_hooks.ir.region import Literal, Op, literal, type_of
 from eager_hooks.ir.size_rules import RULES
 from eager_hooks.ir.specs import OpSpec, Signature
 from eager_hooks.memo.assumptions import NOTHING
-from eager_hooks.memo.dynamic.resizing import Resizing
+from eager_hooks.memo.dynamic.resizing import Resizing, along_edge
 from eager_hooks.memo.dynamic.templates import measured
 from eager_hooks.memo.keys import Key, Unkeyable
 from eager_hooks.memo.templates import BLOCKED
@@ -29,7 +29,7 @@ from eager_hooks.runtime.threads import Thread, owner_of
 def catch(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
     """The results of an op. May raise `KernelError`, as the stock executor does."""
     trie = thread.cursor.trie
-    if thread.tracer and thread.tracer.takes(spec, given):
+    if thread.tracer and (spec.has_sizes_by_values or thread.tracer.takes(given)):
         return thread.tracer.add_op(spec, given)
     if spec.name in folding.SHAPE_OPS or spec.is_shape_arithmetic(given):
         folded = _fold(trie, spec, given)
@@ -40,7 +40,8 @@ def catch(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
         raise HostOpError("its operands are computed")
     if spec.has_sizes_by_values:
         return _measure(thread, spec, given)
-    if not (thread.keeps_sizes or thread.recording) and thread.cursor.may_go_dynamic():
+    is_free = not (thread.keeps_sizes or thread.recording)
+    if is_free and (thread.cursor.node.has_dynamic_edges or thread.cursor.may_go_dynamic()):
         return _resized(thread, spec, given)
     return _as_it_is(thread, spec, given)
 
@@ -56,10 +57,8 @@ def _measure(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
 
 def _resized(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
     """An op becomes dynamic as a call does. Only the constants that may size it are its numbers."""
-    sizing = {*spec.static, *spec.bounds}
-    if not (spec.name in RULES and spec.is_lowered) or any(
-        type(given[n]) is not Literal for n in spec.static
-    ):
+    sizing = {*spec.static, *spec.bounds} if spec.is_lowered else range(len(given))
+    if spec.name not in RULES or any(type(given[n]) is not Literal for n in spec.static):
         return _as_it_is(thread, spec, given)
     tensors = [
         stand_in(thread.cursor, each)
@@ -81,9 +80,12 @@ def _resized(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
         )
 
     try:
-        resizing = Resizing.of(thread, Key(thread, spec, tensors, attached=False))
+        key = Key(thread, spec, tensors, attached=False)
     except Unkeyable:
-        resizing = None
+        return _as_it_is(thread, spec, given)
+    if (results := along_edge(thread, key)) is not BLOCKED:
+        return results
+    resizing = Resizing.of(thread, key)
     if resizing and (results := resizing.apply()) is not BLOCKED:
         return results
     if resizing and resizing.wants_trace:

@@ -89,7 +89,9 @@ class Size:
         return not equal(self, 0)
 
     def __index__(self) -> int:
-        raise Untraceable("a dynamic size is used as a constant")
+        """Its value in the sample, which it then has to keep."""
+        [value] = evaluator([self])(_sample.get().values)
+        return same(self, value)
 
 
 Dim: TypeAlias = int | Size

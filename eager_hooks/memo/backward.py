@@ -154,7 +154,10 @@ class Gradient:
             if self._sizes:
                 real = Witness(thread, function, self._args, self._kwargs, operands)
                 trace = functools.partial(self._trace, prepare, forward, operands, real)
-                result, template = real.result, backward.variants.add(real, trace)
+                result, template = (
+                    real.result,
+                    backward.variants.add(thread.cursor.trie, real, trace),
+                )
             else:
                 backward.recordings += 1
                 result, template = record(thread, function, self._args, self._kwargs, operands)

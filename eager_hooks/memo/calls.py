@@ -9,7 +9,7 @@ from eager_hooks.base.errors import VerificationError
 from eager_hooks.base.sites import user_line
 from eager_hooks.core.cursor import OPEN
 from eager_hooks.core.operands import Operand
-from eager_hooks.memo.dynamic.resizing import Resizing
+from eager_hooks.memo.dynamic.resizing import Resizing, along_edge
 from eager_hooks.memo.dynamic.templates import split
 from eager_hooks.memo.keys import Key, Unkeyable, flatten
 from eager_hooks.memo.recordings import record
@@ -105,13 +105,19 @@ def _miss(
     reads: Sequence[Any],
     attached: bool,
 ) -> Any:
-    if thread.tracer or not thread.catches():
+    if not thread.catches():
         return function(*args, **kwargs)
     trie = thread.cursor.trie
     try:
         with no_gc, lock:
             key = Key(thread, function, reads, attached=attached)
             known = trie.calls.get(key.name)
+            if thread.tracer and (
+                thread.tracer.takes(key.operands) or not isinstance(known, CallTemplate)
+            ):
+                raise Unkeyable
+            if (result := along_edge(thread, key)) is not BLOCKED:
+                return result
             resizing = Resizing.of(thread, key, is_measured=known is _MEASURED)
             if resizing and (result := resizing.apply()) is not BLOCKED:
                 return result
@@ -121,7 +127,7 @@ def _miss(
                 known = None
             elif known is None:
                 known = _sight(thread, key.name)
-            elif isinstance(known, CallTemplate) and not trie.verifying:
+            elif isinstance(known, CallTemplate) and (thread.tracer or not trie.verifying):
                 result = apply(thread, known, key.operands, key.at)
                 if result is not BLOCKED:
                     return result

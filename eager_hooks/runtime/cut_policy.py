@@ -66,7 +66,9 @@ class CutPolicy:
             self._establish()
         fork = self._cursor.fork
         if fork and fork.size and len(fork.children) == 2:
-            self._look_for_a_loop(fork)
+            one, other = fork.children.values()
+            if not one.is_resized_in(other):
+                self._look_for_a_loop(fork)
 
     def _start(self) -> Place:
         self._first = self._first or self._cursor.node.path()[0]

@@ -50,7 +50,7 @@ class Recording(Protocol):
 class Tracer(Protocol):
     """A recording of a call with dynamic sizes, whose ops go to no region."""
 
-    def takes(self, spec: OpSpec, given: Sequence[Operand]) -> bool: ...
+    def takes(self, given: Sequence[Operand]) -> bool: ...
 
     def add_op(self, spec: OpSpec, given: Sequence[Operand]) -> list[Any]: ...
 
@@ -280,6 +280,8 @@ class Thread(Runner):
     def read(self, tensor: LazyTensor, reason: str = reasons.READ) -> tf.Tensor:
         """The same for a caller that will look at it, and so must see any error first."""
         reader = self._current()
+        if reader.tracer:  # as in a graph, where libraries catch this and go another way
+            raise TypeError("A tensor has no value while its call is traced.")
         if reader.recording:
             reader.recording.rule_out()
         if self.is_delivered(tensor) and not reader.may_raise:

@@ -50,6 +50,12 @@ def shapes_of_results(
     return found if isinstance(found, list) else [found]
 
 
+def fix(*operands: Operand) -> None:
+    """Has these operands keep the shapes that they have in the sample."""
+    for operand in operands:
+        common(operand.shape, tuple(map(int, operand.shape)))
+
+
 def common(*shapes: Shape) -> Shape:
     """The shape that all of these have to be."""
     need(len(set(map(len, shapes))) == 1)

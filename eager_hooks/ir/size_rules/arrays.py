@@ -8,6 +8,7 @@ from eager_hooks.ir.size_rules._table import (
     Shape,
     broadcast,
     common,
+    fix,
     inserted,
     replaced,
     rule,
@@ -18,7 +19,7 @@ from eager_hooks.ir.sizes import Dim, equal, need, same
 @rule("Fill StatelessRandomNormalV2 StatelessRandomUniformV2 StatelessTruncatedNormalV2")
 def _given_shape(attrs: Attrs, shape: Operand, *rest: Operand) -> Shape:
     need(all(dim >= 0 for dim in shape.values))
-    need(all(type(dim) is int for each in rest for dim in each.shape))
+    fix(*rest)
     return shape.values
 
 

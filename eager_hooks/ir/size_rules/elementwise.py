@@ -6,6 +6,7 @@ from eager_hooks.ir.size_rules._table import (
     Shape,
     broadcast,
     common,
+    fix,
     replaced,
     rule,
 )
@@ -20,8 +21,11 @@ from eager_hooks.ir.sizes import need, same
     "Softplus Softsign Sqrt Square StopGradient Tan Tanh ZerosLike "
     "Cumprod Cumsum CumulativeLogsumexp ReverseV2 Roll"
 )
-def _like_the_first(attrs: Attrs, x: Operand, *axes: Operand) -> Shape:
-    need(all(each.values is not None for each in axes))
+def _like_the_first(attrs: Attrs, x: Operand, *rest: Operand) -> Shape:
+    """Any other operands are small, and the last is the axes."""
+    rank = len(x.shape)
+    need(all(-rank <= int(axis) < rank for each in rest[-1:] for axis in each.values))
+    fix(*rest)
     return x.shape
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -15,16 +15,17 @@ from eager_hooks.base.sites import user_line, user_site
 from eager_hooks.core.cursor import Cursor
 from eager_hooks.core.lazy import EagerTensor, LazyTensor
 from eager_hooks.core.operands import of_real
+from eager_hooks.core.trie import Trie
 from eager_hooks.ir.interpreter import interpret
 from eager_hooks.ir.region import Literal, formula, tensor_type
 from eager_hooks.ir.sizes import Dim, Sample, Untraceable, need, settled
 from eager_hooks.memo import results
-from eager_hooks.memo.dynamic.templates import DynamicTemplate, apply_any, bind, split
+from eager_hooks.memo.dynamic.templates import DynamicTemplate, Prelude, bind, split
 from eager_hooks.memo.dynamic.tracers import Traced, Tracer
 from eager_hooks.memo.dynamic.witnesses import Witness
 from eager_hooks.memo.keys import ATTACHED, Key
 from eager_hooks.memo.stand_ins import replace
-from eager_hooks.memo.templates import BLOCKED
+from eager_hooks.memo.templates import BLOCKED, apply
 from eager_hooks.runtime.threads import Thread
 
 
@@ -40,15 +41,20 @@ class Variants:
         is_full = len(self.templates) >= tuning.MAX_VARIANTS
         return self._failures < tuning.MAX_FAILED_TRACES and not is_full
 
-    def add(self, real: Witness, trace: Callable[[], DynamicTemplate]) -> DynamicTemplate | None:
+    def add(
+        self, trie: Trie, real: Witness, trace: Callable[[], DynamicTemplate]
+    ) -> DynamicTemplate | None:
         """Any exception means only that the call's Python needs the sizes."""
+        if real.template is None:
+            self._failures = tuning.MAX_FAILED_TRACES
+            return None
         try:
-            need(real.template is not None)
             self.templates.append(trace())
         except (Untraceable, Exception) as error:
             logging.vlog(1, "The call at %s keeps its sizes: %r", user_line(), error, exc_info=True)
             self._failures += 1
             return None
+        trie.forget_variety()
         return self.templates[-1]
 
 
@@ -59,30 +65,34 @@ class Resizing:
         self._thread, self._key = thread, key
         trie = thread.cursor.trie
         skeleton, self._numbers = split(key.name, key.operands)
+        numbers = self._numbers
         # What the numbers have always been at this site, with None where they have changed.
         before: Any = trie.calls.get(place := (user_site(), skeleton))
+        seen = trie.calls[place] = _where_equal(before or numbers, numbers)
         self._is_new = before is None
-        pairs = zip(before or self._numbers, self._numbers, strict=True)
-        self._steady = trie.calls[place] = tuple([a if a == b else None for a, b in pairs])
-        dims = [
-            dim
-            for each in key.operands
-            if not each._kind.is_variable
-            for dim in thread.cursor.type_of(each).shape
-        ]
-        on_path = [*self._numbers[: len(self._numbers) - len(dims)], *dims]
-        self._steady = tuple(
-            [a if a == b else None for a, b in zip(self._steady, on_path, strict=True)]
-        )
+        # A size that is 3 just now must not take an axis that is always 3 with it.
+        changed = {n for n, steady in zip(numbers, seen, strict=True) if steady is None and n > 1}
+        self._is_ambiguous = not changed.isdisjoint(seen)
+        self._steady = seen
+        if None not in seen:  # nothing has changed here yet, but the path may know better
+            types = map(thread.cursor.type_of, key.operands)
+            dims = [dim for type_ in types if not type_.is_variable for dim in type_.shape]
+            self._steady = _where_equal(seen, (*numbers[: len(numbers) - len(dims)], *dims))
         self._variants: Any = None
         if is_measured or None in self._steady:
             name = skeleton, self._steady
             self._variants = trie.calls.get(name) or trie.calls.setdefault(name, Variants())
+            trie.calls[skeleton] = self._variants
+        elif self._is_new:  # the same call at another site is the best guess
+            self._variants = trie.calls.get(skeleton)
 
     @staticmethod
     def of(thread: Thread, key: Key, *, is_measured: bool = False) -> Resizing | None:
         """The caller has the lock. A call that `is_measured` has sizes that depend on values."""
-        if thread.keeps_sizes or not (is_measured or thread.cursor.may_go_dynamic()):
+        cursor = thread.cursor
+        if thread.keeps_sizes or not (
+            (is_measured and cursor.trie.takes_dynamic) or cursor.may_go_dynamic()
+        ):
             return None
         return (
             Resizing(thread, key, is_measured=is_measured) if thread.takes_whole_calls() else None
@@ -90,19 +100,15 @@ class Resizing:
 
     def apply(self) -> Any:
         """The call's result by a template that it has, or `BLOCKED`. The caller has the lock."""
-        thread, key = self._thread, self._key
-        if not self._variants or thread.cursor.trie.verifying:
+        if not self._variants or self._thread.cursor.trie.verifying:
             return BLOCKED
-
-        def key_for(cursor: Cursor) -> Any:
-            return split(key.on_hot_path(cursor), ())[0]
-
-        templates = self._variants.templates
-        return apply_any(thread, templates, key.operands, self._numbers, key_for)
+        return _apply(self._thread, self._variants.templates, self._key, self._numbers)
 
     @property
     def wants_trace(self) -> bool:
-        return bool(self._variants and self._variants.may_grow and not self._is_new)
+        return bool(self._variants and self._variants.may_grow) and not (
+            self._is_new or self._is_ambiguous
+        )
 
     @property
     def leaves_it_to_parts(self) -> bool:
@@ -117,7 +123,9 @@ class Resizing:
         templates[:] = [each for each in templates if each.assumptions.hold()]
         real = Witness(self._thread, function, args, kwargs, self._key.operands)
         if not (self._thread.cursor.trie.verifying and self._verify(real)):
-            self._variants.add(real, lambda: self._trace(real, function, args, kwargs))
+            self._variants.add(
+                self._thread.cursor.trie, real, lambda: self._trace(real, function, args, kwargs)
+            )
         return real.result
 
     def _verify(self, real: Witness) -> bool:
@@ -182,6 +190,36 @@ class Resizing:
             need(all(hits[number] >= integers[number] for number in symbols))
             pattern = [symbols.get(number, number) for number in numbers]
             return Tracer(traced, function, operands, real).trace(args, kwargs, pattern)
+
+
+def along_edge(thread: Thread, key: Key) -> Any:
+    """The call's result by the dynamic edge that the hot path would take, or `BLOCKED`."""
+    cursor = thread.cursor
+    if not cursor.node.has_dynamic_edges or key.at(cursor) in cursor.node.edges:
+        return BLOCKED
+    skeleton, numbers = split(key.on_hot_path(cursor), key.operands)
+    edge: Any = cursor.node.edges.get(skeleton) or cursor.node.edges.get((Prelude, skeleton))
+    return _apply(thread, [edge.template], key, numbers) if edge else BLOCKED
+
+
+def _apply(
+    thread: Thread, templates: Sequence[DynamicTemplate], key: Key, numbers: tuple[int, ...]
+) -> Any:
+    """The result by the first template that serves these numbers, or `BLOCKED`."""
+
+    def key_for(cursor: Cursor) -> Hashable:
+        skeleton = split(key.on_hot_path(cursor), ())[0]
+        # A prelude needs the lock, so its edge is kept out of the hot path's sight.
+        return (Prelude, skeleton) if template.prelude else skeleton
+
+    for template in templates if thread.takes_whole_calls() else ():
+        if template.assumptions.hold() and (found := bind(thread, template, key.operands, numbers)):
+            return apply(thread, template, found[0], key_for, found[1])
+    return BLOCKED
+
+
+def _where_equal(some: Sequence[Any], others: Sequence[Any]) -> tuple[int | None, ...]:
+    return tuple([a if a == b else None for a, b in zip(some, others, strict=True)])
 
 
 def _with_numbers(value: Any, tensor: Callable[[Any], Any], integer: Callable[[int], Any]) -> Any:

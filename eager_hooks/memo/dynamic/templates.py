@@ -12,8 +12,7 @@ from eager_hooks.ir.interpreter import Instruction, interpret
 from eager_hooks.ir.region import Literal, TensorType, type_of
 from eager_hooks.ir.sizes import Dim, Sizes, evaluator, symbol
 from eager_hooks.memo.keys import BOUNDS
-from eager_hooks.memo.templates import BLOCKED, CallTemplate, apply
-from eager_hooks.runtime.additions import KeyFor
+from eager_hooks.memo.templates import CallTemplate
 from eager_hooks.runtime.threads import Thread
 
 _SKELETON = object()
@@ -99,30 +98,6 @@ class DynamicTemplate(CallTemplate):
         kept: Any = super().on(positions)
         kept.types = [self.types[position] for position in positions]
         return kept
-
-
-def apply_any(
-    thread: Thread,
-    templates: Iterable[DynamicTemplate],
-    operands: Sequence[Operand],
-    numbers: tuple[int, ...],
-    key_for: KeyFor | None,
-) -> Any:
-    """The result by the first template that serves these numbers, or `BLOCKED`."""
-    for template in templates:
-        found = bind(thread, template, operands, numbers)
-        if found and template.assumptions.hold():
-            given, sizes = found
-            is_hot = key_for and not template.prelude
-            return apply(
-                thread, template, given, key_for if is_hot else _apart(template, key_for), sizes
-            )
-    return BLOCKED
-
-
-def _apart(template: DynamicTemplate, key_for: KeyFor | None) -> KeyFor | None:
-    """Keeps an edge out of the hot path's sight, since a prelude needs the lock."""
-    return key_for and (lambda cursor: (template, key_for(cursor)))
 
 
 def bind(

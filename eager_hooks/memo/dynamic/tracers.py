@@ -110,11 +110,10 @@ class Tracer(Recording):
             return operand
         return self._traced.formulas.get(operand._id) or operand._kind
 
-    def takes(self, spec: OpSpec, given: Sequence[Operand]) -> bool:
-        """Whether an op is dynamic. Any other is folded or typed as it would be in a region."""
+    def takes(self, given: Sequence[Operand]) -> bool:
+        """Whether an op or a call is dynamic. Any other goes the way that it would in a region."""
         kinds = map(self._kind, given)
-        is_dynamic = any(type(k) is Formula or (type(k) is TensorType and k.measure) for k in kinds)
-        return is_dynamic or spec.has_sizes_by_values
+        return any(type(k) is Formula or (type(k) is TensorType and k.measure) for k in kinds)
 
     def add_op(self, spec: OpSpec, given: Sequence[Operand]) -> list[Any]:
         return self.observer.unseen(self._add_op, spec, given)
@@ -127,12 +126,10 @@ class Tracer(Recording):
             values = shape_arithmetic.of_values(spec, kinds, self._sample.values)
         if values is not None:
             return list(map(self._traced.constant, values))
+        if spec.name in ("OnesLike", "ZerosLike") and self._is_only_a_shape(given[0]):
+            fill = tf.ones if spec.name == "OnesLike" else tf.zeros
+            return [fill(tf.shape(given[0]), given[0]._kind.dtype)]
         numbers = tuple(map(self._number, given))
-        if spec.name in ("OnesLike", "ZerosLike") and numbers[0] not in self._values:
-            # A tape keeps no value for the zeros that stand in for a missing gradient.
-            return [
-                tf.fill(tf.shape(given[0]), tf.cast(spec.name == "OnesLike", given[0]._kind.dtype))
-            ]
         need(spec.kernel is None and TensorType not in [type(kinds[n]) for n in spec.static])
         results = self._run(spec, numbers)
         if spec.has_sizes_by_values:
@@ -147,6 +144,13 @@ class Tracer(Recording):
             k.type if type(k) is Literal and n not in fixed else k for n, k in enumerate(kinds)
         ]
         return self._enter(Signature.by_rule(spec, tuple(kinds), types), numbers, results)
+
+    def _is_only_a_shape(self, operand: Operand) -> bool:
+        """A tape keeps no value for the zeros that stand in for a missing gradient."""
+        return (
+            operand._id in self._traced.operands
+            and self._numbers.get(operand._id) not in self._values
+        )
 
     def emit(self, signature: Signature, operands: Sequence[Operand]) -> list[LazyTensor]:
         """For an op that has no dynamic size."""

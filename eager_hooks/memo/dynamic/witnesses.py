@@ -44,8 +44,9 @@ class Witness:
             _compute(thread)
 
     def operands(self) -> dict[int, tf.Tensor]:
-        """By position, the values that the call was given, with copies in place of its variables."""
+        """The values that the call was given, with copies in place of its variables."""
         values = {n: kernels.scratch_variable(value) for n, value in self._before.items()}
+        self._before.clear()  # or a write would make yet another copy
         for position, operand in enumerate(self._operands):
             is_missing = type(operand) is LazyTensor and operand._real is operand._array is None
             if not (is_missing or position in values):

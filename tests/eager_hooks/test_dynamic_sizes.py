@@ -1,0 +1,339 @@
+"""Programs whose sizes change at every step run as one graph, with eager's results and errors."""
+
+import gc
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import tfr_expand
+from eager_hooks.base import tuning
+from eager_hooks.ir.region import Formula
+from eager_hooks.ir.size_rules import RULES
+from eager_hooks.runtime.process import current
+from tests.support import assert_close, counting, fresh, in_graphs, to_numpy
+
+WARM = [11, 14, 9, 17, 12, 19, 10, 21, 13, 23, 15, 25]
+NEW = [29, 31, 20, 37]
+
+
+def data(*shape):
+    return tf.constant(np.random.default_rng(shape).normal(size=shape).astype(np.float32))
+
+
+def outcome(step, size):
+    try:
+        return to_numpy(step(size))
+    except (tf.errors.OpError, ValueError) as error:
+        return type(error).__name__ + str(error)
+
+
+def assert_serves_new_sizes(build, odd=(), rtol=0, **options):
+    """Sizes that never came before run wholly in graphs. The `odd` ones do as in eager."""
+    keras.utils.set_random_seed(0)
+    step = build()
+    want = [outcome(step, size) for size in (*WARM, *NEW, *odd, 33)]
+    keras.utils.set_random_seed(0)
+    with in_graphs(**options):
+        step = build()
+        got = [outcome(step, size) for size in WARM]
+        with counting() as grown:
+            got += [outcome(step, size) for size in NEW]
+        got += [outcome(step, size) for size in (*odd, 33)]
+    assert grown.ops_in_graphs >= 0.85 * grown.ops_on_tf > 0
+    assert_close(got, want, rtol)
+    return grown, want
+
+
+def trained(model, inputs):
+    """A step that takes the gradients of a model, for its inputs too, and applies them."""
+    optimizer = keras.optimizers.Adam()
+
+    def step(n):
+        x = inputs(n)
+        with tf.GradientTape() as tape:
+            y = model(x)
+            loss = tf.reduce_mean(tf.square(y))
+        gradients = tape.gradient(loss, model.trainable_variables)
+        optimizer.apply(gradients, model.trainable_variables)
+        return y, gradients
+
+    return step
+
+
+layers = keras.layers
+MODELS = {
+    "dense": (
+        lambda: [layers.Dense(4, "gelu"), layers.LayerNormalization()],
+        lambda n: data(n, n + 30, 3),
+    ),
+    "batch norm": (
+        lambda: [layers.Dense(4), layers.BatchNormalization(), layers.Softmax()],
+        lambda n: data(n, 3),
+    ),
+    "images": (
+        lambda: [
+            layers.Conv2D(2, 3, 2),
+            layers.DepthwiseConv2D(3, padding="same"),
+            layers.MaxPooling2D(),
+            layers.GlobalAveragePooling2D(),
+        ],
+        lambda n: data(2, n, n + 40, 3),
+    ),
+    "clips": (
+        lambda: [
+            layers.Conv1D(2, 3, padding="causal"),
+            layers.AveragePooling1D(2),
+            layers.Flatten(),
+        ],
+        lambda n: data(2, n, 3),
+    ),
+    "tokens": (
+        lambda: [layers.Embedding(50, 4), layers.GlobalMaxPooling1D()],
+        lambda n: tf.constant(np.arange(3 * n).reshape(3, n) % 50),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_keras_layers_train_on_any_size(name):
+    stack, inputs = MODELS[name]
+    assert_serves_new_sizes(
+        lambda: trained(keras.Sequential(stack()), inputs), odd=[1, 2, 3], rtol=1e-4
+    )
+
+
+def differentiated(function):
+    def step(n):
+        x = data(n, 4)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = function(x, n)
+            loss = tf.reduce_sum(tf.sin(y))
+        return y, y.shape.as_list(), tape.gradient(loss, x)
+
+    return lambda: step
+
+
+FUNCTIONS = {
+    "a broadcast that comes and goes": lambda x, n: x * data(n, 1) + data(n if n < 40 else 1, 4),
+    "sizes that were equal and then differ": lambda x, n: x + data(min(n, 40), 4),
+    "a slice longer than its input": lambda x, n: x[2:7] * 2 + tf.reduce_sum(x[: n - 3]),
+    "a slice from the end": lambda x, n: x[-8::3],
+    "a reshape that stops dividing": lambda x, n: tf.reshape(x if n < 40 else x[:, 1:], [-1, 2]),
+    "a split that stops dividing": lambda x, n: tf.split(tf.tile(x, [2, 1])[int(n > 40) :], 2)[0],
+    "integers from a shape": lambda x, n: tf.reshape(x, [2, len(x), 2]) + tf.zeros([len(x), 1]),
+    "tensors from a shape": lambda x, n: x * tf.cast(tf.range(tf.shape(x)[0]), x.dtype)[:, None],
+    "floats from a shape": lambda x, n: tf.tanh(x) / len(x) ** 0.5,
+    "a branch on a size": lambda x, n: tf.exp(x) if x.shape[0] < 40 else tf.cos(x),
+    "a library's branch on a size": lambda x, n: tf.squeeze(tf.abs(x)),
+    "a library's check of a size": lambda x, n: tf.boolean_mask(x, data(min(n, 40)) < 9),
+    "a shape that is asserted": lambda x, n: tf.ensure_shape(x * 2, [None if n < 40 else 41, 4]),
+    "a growing cache": lambda x, n: tf.concat([x, x[-1:] * 2], 0) @ tf.transpose(x),
+    "an index that falls outside": lambda x, n: tf.gather(x, [0, 7]) + x[8],
+    "the best few": lambda x, n: tf.math.top_k(x[:, 0], 6).values,
+    "a window longer than its input": lambda x, n: tf.nn.conv1d(x[None], data(5, 4, 2), 2, "VALID"),
+    "a raw op": lambda x, n: tf.raw_ops.Tanh(x=x),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_odd_sizes_give_eagers_results_or_errors(name):
+    assert_serves_new_sizes(differentiated(FUNCTIONS[name]), odd=[41, 42, 4, 2, 1, 0, 5])
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        lambda x, keys: tf.boolean_mask(x, keys > 20),
+        lambda x, keys: tf.gather_nd(x, tf.where(keys > 20)),
+        lambda x, keys: tf.gather(x, tf.unique(keys).y),
+        lambda x, keys: tf.gather(
+            x,
+            tf.image.non_max_suppression(
+                tf.cast(keys[:, None] + [0, 0, 1, 1], tf.float32), data(64), 64
+            ),
+        ),
+    ],
+    ids=["boolean_mask", "where", "unique", "non_max_suppression"],
+)
+def test_sizes_that_depend_on_values_cut_nothing(select):
+    def build():
+        weights = tf.Variable(data(64, 3))
+
+        def step(n):
+            keys = tf.constant(np.arange(64) * (np.arange(64) < n + 21), tf.int32) * 1
+            with tf.GradientTape() as tape:
+                rows = select(tf.tanh(weights), keys)
+                loss = tf.reduce_mean(rows * rows)
+            gradient = tape.gradient(loss, weights)
+            weights.assign_sub(gradient)
+            return loss, len(rows), gradient
+
+        return step
+
+    grown, _ = assert_serves_new_sizes(build, odd=[2, 1, 0, -21], rtol=1e-6)
+    assert grown.cuts == len(NEW)
+
+
+def test_the_parts_of_sparse_and_ragged_tensors_may_change():
+    def step(n):
+        pairs = np.stack([np.arange(n), np.arange(n) % 5], 1)
+        sparse = tf.SparseTensor(pairs, tf.tanh(data(n)), [n + 50, 5])
+        product = tf.sparse.sparse_dense_matmul(sparse, data(5, 3))
+        ragged = tf.RaggedTensor.from_row_splits(product, [0, 2, n + 50], validate=False)
+        return tf.nn.relu(ragged * 2).flat_values
+
+    assert_serves_new_sizes(lambda: step)
+
+
+def test_a_tape_that_survives_a_cut_has_one_backward_pass():
+    def function(x, n):
+        hidden = tf.tanh(x)
+        return hidden * (2 if tf.reduce_sum(hidden) < 1e9 else 3)
+
+    grown, _ = assert_serves_new_sizes(differentiated(function), odd=[1])
+    assert grown.cuts == 2 * len(NEW)
+
+
+def test_a_mismatch_raises_at_its_op_and_the_steps_before_it_count():
+    def build():
+        total = tf.Variable(0.0)
+
+        def step(n):
+            x = tf.tanh(data(n, 3))
+            total.assign_add(tf.reduce_sum(x))
+            try:
+                y = x + data(min(n, 40), 3)
+            except tf.errors.InvalidArgumentError as error:
+                return error.message, total
+            return y, total
+
+        return step
+
+    _, want = assert_serves_new_sizes(build, odd=[41])
+    assert "Incompatible shapes" in want[-2][0]
+
+
+def test_sizes_that_come_often_go_to_xla_and_the_others_stay_in_the_graph():
+    def step(n):
+        return tf.reduce_sum(tf.tanh(data(n, 400)) * 2 + 1, 0)[1:].numpy()
+
+    with fresh():
+        for n in WARM + [300] * 2 * tuning.OFTEN_RUNS:
+            step(n)
+        tfr_expand.wait_for_compiles()
+        with counting() as often:
+            got = step(300)
+        with counting() as rare:
+            step(301)
+    assert often.ops_on_xla and not often.ops_on_tf
+    assert rare.ops_in_graphs == rare.ops_on_tf > 0
+    assert_close(got, step(300))
+
+
+def test_fixed_shapes_stay_static_beside_a_short_last_batch():
+    with in_graphs():
+        for n in [16] * 6 + [5] + [16] * 3:
+            y = tf.tanh(data(n, 3)) * 2
+            is_dynamic = bool(current.thread.cursor.sizes)
+            y.numpy()
+    assert not is_dynamic
+
+
+def test_new_sizes_add_nothing_to_the_trie_or_the_heap():
+    step = differentiated(FUNCTIONS["integers from a shape"])()
+
+    def census(sizes):
+        for n in sizes:
+            step(n)[0].numpy()
+        gc.collect()
+        return current.thread.trie.size, sum(type(x) is Formula for x in gc.get_objects())
+
+    with in_graphs():
+        assert census(range(10, 40)) == census(range(40, 140))
+
+
+def test_verify_finds_a_template_that_serves_too_many_sizes(monkeypatch):
+    def step(n):
+        return tf.tile(data(n, 3), [n - 5, 1]).numpy()
+
+    def run():
+        with fresh(verify=True):
+            for n in WARM:
+                step(n)
+            template = next(
+                v for v in current.thread.trie.calls.values() if getattr(v, "templates", None)
+            ).templates[0]
+            template.constants = [each.at([40] * template.symbols) for each in template.constants]
+            step(50)
+
+    with pytest.raises(AssertionError, match="dynamic template"):
+        run()
+
+
+def test_a_rule_that_contradicts_its_kernel_leaves_the_op_static(monkeypatch):
+    monkeypatch.setitem(RULES, "Tanh", lambda attrs, x: (x.shape[0] + 1, 3))
+    with fresh(compile="never"):
+        shapes = [tf.tanh(data(n, 3)).numpy().shape for n in WARM]
+    assert shapes == [(n, 3) for n in WARM]
+
+
+# Each takes two matrices of three columns, and gives a third or raises.
+OPS = [
+    lambda a, b: tf.tanh(a + b),
+    lambda a, b: tf.sin(a * b[:1]),
+    lambda a, b: tf.nn.softmax(tf.matmul(a, b, transpose_b=True)) @ b,
+    lambda a, b: tf.concat([a[1:], b[:4]], 0),
+    lambda a, b: a[: len(b)] - tf.reduce_mean(b, 0),
+    lambda a, b: tf.reshape(tf.reduce_max(tf.reshape(a, [-1, 2, 3]), 1), [-1, 3]),
+    lambda a, b: tf.boolean_mask(a, a[:, 0] > -0.5),
+    lambda a, b: tf.nn.avg_pool1d(a[None], 3, 2, "VALID")[0],
+    lambda a, b: tf.gather(a, tf.range(tf.shape(b)[0]) % 3),
+    lambda a, b: (
+        tf.broadcast_to(tf.reduce_sum(a, 0, True), tf.shape(b)) / tf.cast(tf.size(a) + 1, a.dtype)
+    ),
+    lambda a, b: tf.pad(a, [[0, abs(len(b) - len(a))], [0, 0]]),
+    lambda a, b: tf.reshape(tf.squeeze(a), [-1, 3]) * (a.numpy().ndim / 2),
+    lambda a, b: tf.math.unsorted_segment_mean(a, tf.range(len(a)) % 2, len(b)),
+]
+size = st.sampled_from([0, 1, 2, 3, 4, 6, 9, 12, 16])
+
+
+def run(program, sizes):
+    weights, seen = tf.Variable(data(3, 3)), []
+    for m, n in sizes:
+        with tf.GradientTape() as tape:
+            values = [data(m, 3) @ weights, tf.cos(data(n, 3) @ weights)]
+            for op, a, b in program:
+                try:
+                    values.append(OPS[op](values[a % len(values)], values[b % len(values)]))
+                except (tf.errors.OpError, ValueError) as error:
+                    seen.append(type(error).__name__)
+            loss = sum(tf.reduce_sum(tf.sin(each)) for each in values[-2:])
+        gradient = tape.gradient(loss, weights)
+        seen.append(to_numpy([values[-1], gradient]))
+        weights.assign_sub(0.01 * tf.tanh(tf.where(tf.math.is_nan(gradient), 0.0, gradient)))
+    return seen
+
+
+def test_random_programs_give_eagers_results_on_changing_sizes():
+    index = st.integers(0, 5)
+    programs = st.lists(
+        st.tuples(st.integers(0, len(OPS) - 1), index, index), min_size=2, max_size=4
+    )
+
+    @settings(max_examples=12, derandomize=True, deadline=None, suppress_health_check=HealthCheck)
+    @given(programs, st.lists(st.tuples(size, size), min_size=8, max_size=8), st.booleans())
+    def check(program, odd, are_equal):
+        warm = [(2 * n, 2 * n + 2 * (not are_equal)) for n in WARM]
+        want = run(program, warm + odd)
+        with fresh(compile="never"):
+            assert_close(run(program, warm + odd), want, rtol=1e-5)
+
+    with counting() as grown:
+        check()
+    assert grown.ops_in_graphs > 1000

@@ -17,6 +17,17 @@ os.environ["JAX_NUM_CPU_DEVICES"] = "4"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every", type=int, default=1, metavar="N", help="run one test in N")
+    parser.addoption("--starting", type=int, default=0, metavar="K", help="from the Kth on")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    every = config.getoption("every")
+    items[:] = items[config.getoption("starting") % every :: every]
+
+
 @pytest.fixture(autouse=True)
 def no_options_left_over():
     before = options()

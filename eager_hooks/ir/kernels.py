@@ -1,5 +1,6 @@
 """Runs ops on TensorFlow's own kernels, past the hooks and unseen by tapes."""
 
+import contextlib
 import functools
 import weakref
 from collections.abc import Sequence
@@ -41,8 +42,9 @@ def run(op: Op, operands: Sequence[tf.Tensor]) -> list[tf.Tensor]:
 
 def constant(value: Any, dtype: tf.DType | None = None) -> tf.Tensor:
     """A real tensor on the host, even while a graph is being built."""
-    tf_private.context().ensure_initialized()
-    return tf_private.EagerTensor(value, "", dtype and dtype.as_datatype_enum)
+    # With no device named it would go to the card, and to look at it again would wait for that.
+    device = host_device() if are_on_a_card() else ""
+    return tf_private.EagerTensor(value, device, dtype and dtype.as_datatype_enum)
 
 
 def alias(tensor: tf.Tensor) -> tf.Tensor:
@@ -90,8 +92,39 @@ def is_numeric(dtype_enum: int) -> bool:
     return tf.as_dtype(dtype_enum) in _NUMERIC
 
 
+def device_for(scope: str) -> str:
+    """The full name of the device on which TensorFlow runs an op under `tf.device(scope)`."""
+    context = tf_private.context()
+    context.ensure_initialized()
+    zero = tf_private.EagerTensor(0.0, scope, None)
+    attrs = "T", zero._datatype_enum()
+    return tf_private.execute(context._handle, scope, "Neg", [zero], attrs, 1)[0].device
+
+
 @functools.cache
 def default_device() -> str:
-    """The full name of the device on which TensorFlow runs an op that no one has placed."""
-    zero = constant(0.0)
-    return execute("Neg", [zero], ("T", zero._datatype_enum()), 1)[0].device
+    """Where TensorFlow runs an op that no one has placed."""
+    return device_for("")
+
+
+@functools.cache
+def host_device() -> str:
+    return device_for("/device:CPU:0")
+
+
+@functools.cache
+def are_on_a_card() -> bool:
+    return default_device() != host_device()
+
+
+def are_asynchronous() -> bool:
+    """Whether a kernel returns once its work is queued."""
+    return are_on_a_card() or tf_private.context().is_async()
+
+
+def wait() -> None:
+    """Returns once the kernels so far have done their work."""
+    # An asynchronous executor keeps its error, and raises it again at the program's next op.
+    with contextlib.suppress(tf.errors.OpError, tf_private.KernelError):
+        execute("SyncDevice", [], (), 0)
+        tf_private.context().executor.wait()

@@ -231,5 +231,5 @@ def literal(tensor: tf.Tensor) -> Literal:
     key = type_, value.tobytes()
     # A copy, since a literal that kept the tensor which remembers it would never be freed.
     return _literals.get(key) or _literals.setdefault(
-        key, Literal(type_, value, tensor._copy_to_device(tensor.device))
+        key, Literal(type_, value, tensor._copy_to_device(tensor.backing_device))
     )

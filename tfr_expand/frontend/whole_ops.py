@@ -68,8 +68,8 @@ class Traced:
     def kernel(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         """Runs the body in plain eager, on tensors that no tape of the user's knows."""
         with aside():
-            results = self.call.run([x._copy_to_device(x.device) for x in tensors])
-        return [x._copy_to_device(x.device) for x in results if x is not None]
+            results = self.call.run(list(map(kernels.alias, tensors)))
+        return [kernels.alias(x) for x in results if x is not None]
 
 
 def add(call: Call | Pullback, tensors: Sequence[tf.Tensor]) -> list[Any] | None:

@@ -127,6 +127,14 @@ class VariableState:
         return kernels.read(self.on_host(writing=False), self._kind.dtype)
 
 
+def is_at_home(handle: tf.Tensor) -> bool:
+    """Whether a variable lies where TensorFlow puts one by itself. It has no int32 on a GPU."""
+    if handle.device == kernels.default_device():
+        return True
+    values = getattr(handle._handle_data, "shape_and_type", ())
+    return handle.device == kernels.host_device() and [x.dtype for x in values] == [tf.int32]
+
+
 def state_of(handle: tf.Tensor) -> VariableState | None:
     """The state of a real resource tensor, or None for a resource that is no variable."""
     if handle._state is None and not handle.is_packed:
@@ -135,7 +143,7 @@ def state_of(handle: tf.Tensor) -> VariableState | None:
             state = states.get(name)
             if state is None:
                 # A named resource outlives its handles, and so would outlive its state.
-                ours = 'container="Anonymous"' in name and handle.device == kernels.default_device()
+                ours = 'container="Anonymous"' in name and is_at_home(handle)
                 state = states[name] = VariableState(handle, escaped=not ours)
             attributes(handle)["_state"] = state
     return handle._state

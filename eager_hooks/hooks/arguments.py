@@ -13,7 +13,7 @@ from eager_hooks.base.errors import HostOpError
 from eager_hooks.core import sharing
 from eager_hooks.core.lazy import EagerTensor, LazyTensor
 from eager_hooks.core.operands import Operand, of_real
-from eager_hooks.core.variables import RESOURCE, state_of
+from eager_hooks.core.variables import RESOURCE, is_at_home, state_of
 from eager_hooks.ir import kernels
 from eager_hooks.ir.schemas import Schema
 from eager_hooks.ir.specs import OpSpec
@@ -36,6 +36,8 @@ def operand_of(thread: Thread, tensor: Any, *, is_taped: bool = True) -> Operand
     state = state_of(tensor)
     if state and (state.is_known_by(tensor) or not is_taped) and thread.admit(state):
         return state
+    if state and not is_at_home(tensor):
+        raise HostOpError(reasons.OTHER_DEVICE)
     raise HostOpError(reasons.NEW_VARIABLE if state and state.is_new else reasons.SHARED_VARIABLE)
 
 

@@ -23,6 +23,7 @@ from eager_hooks.ir import folding, kernels, unlowered
 from eager_hooks.ir.region import READERS, Layout
 from eager_hooks.ir.schemas import schema
 from eager_hooks.runtime import reasons
+from eager_hooks.runtime.metrics import HostOp, metrics
 from eager_hooks.runtime.process import current
 from eager_hooks.runtime.threads import Thread, owner_of
 
@@ -190,6 +191,8 @@ def _make_way(
     """Tells the thread's region, and whoever watches it, of an op that is not part of it."""
     if thread.balance.pause and thread.balance.count_paused_op():
         thread.reconsider()
+    if thread.is_elsewhere and thread.cursor.trie.backend.covers(name):
+        metrics.count_host_op(HostOp(name, reasons.OTHER_DEVICE, user_line()))
     strict = thread.cursor.trie.strict
     if not (thread.may_raise or thread.tapes.recording or thread.recording or strict):
         return

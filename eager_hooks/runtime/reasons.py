@@ -39,5 +39,6 @@ UNCOVERED = "it has no lowering"
 # One call is a host op. These have advice of their own; `HostOpError` is raised with others too.
 NOT_NUMERIC = "XLA has no such dtype"
 SHARED_MEMORY = "its operand shares memory with another library"
+OTHER_DEVICE = "tf.device has placed it, or its variable, away from the default device"
 NEW_VARIABLE = "its variable is new"
 SHARED_VARIABLE = "its variable has no fixed shape, or is shared with TensorFlow"

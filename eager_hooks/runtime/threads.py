@@ -74,6 +74,8 @@ class Thread(Runner):
         self.recorded: int | None = None
         #: The name of the last op that it skipped.
         self.last_skipped = ""
+        #: Whether it would be catching ops but for a `tf.device` scope.
+        self.is_elsewhere = False
 
     def catches(self) -> bool:
         """Whether an op that runs now is ours. Needs no lock."""
@@ -83,7 +85,8 @@ class Thread(Runner):
             if self.wanted is not self.trie:
                 self.switch()
             is_wanted = self.trie and not (self.accumulators or self.balance.pause)
-            self.is_catching = bool(is_wanted) and modes.are_plain()
+            self.is_elsewhere = bool(is_wanted) and modes.are_on_another_device()
+            self.is_catching = bool(is_wanted) and not self.is_elsewhere and modes.are_plain()
             if self.wanted is not self.trie:  # another thread has just changed it
                 self.is_catching = None
         return bool(self.is_catching)

@@ -44,6 +44,7 @@ _HARMLESS_REMEDIES = {
 }
 _HOST_REMEDIES = {
     **_HARMLESS_REMEDIES,
+    reasons.OTHER_DEVICE: "Take the tf.device scope away, and choose with the option device.",
     reasons.SHARED_VARIABLE: (
         "Give the variable a fixed shape, and pass a dataset its value, not the variable itself."
     ),

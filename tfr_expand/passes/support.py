@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import tensorflow as tf
 
-from eager_hooks.ir import interpreter, unlowered
+from eager_hooks.ir import interpreter, kernels, unlowered
 from eager_hooks.ir.region import Attrs, Op, Region
 from eager_hooks.ir.specs import Support
 from tfr_expand.composites.registry import PREFIX
@@ -19,6 +19,14 @@ OLDER_KERNELS = frozenset(
     if tf.__version__.startswith(("2.20.", "2.21."))
     else ()
 )
+#: The rules give the answers of the CPU's kernels, and a GPU's kernels of these ops give others.
+#: cuDNN saves the inverse deviation for batch norm's gradient, and not the variance. It gives a
+#: window's gradient to one element, and not to all that tie. A multinomial is drawn by Gumbel's
+#: trick. So where TensorFlow runs on a card, they keep their kernels in every tier.
+OTHERWISE_ON_A_CARD = frozenset(
+    {f"FusedBatchNorm{grad}{version}" for grad in ("", "Grad") for version in ("", "V2", "V3")}
+    | {"MaxPool3DGrad", "StatelessMultinomial"}
+)
 
 
 class LoweringError(NotImplementedError):
@@ -31,6 +39,8 @@ class LoweringError(NotImplementedError):
 
 def covers(name: str) -> bool:
     """Whether a region that goes to XLA may hold the op. It is asked of each op."""
+    if name in OTHERWISE_ON_A_CARD:
+        return not kernels.are_on_a_card()
     return name in catalogue.STATIC_INPUTS and name not in OLDER_KERNELS
 
 

@@ -17,7 +17,15 @@ from eager_hooks.ir.schemas import schema
 from tfr_expand.composites.definitions import is_static
 from tfr_expand.composites.nesting import CycleError
 from tfr_expand.composites.registry import Body, decompositions
-from tfr_expand.lowering import checks, constant_ops, primitives, structured, tf2xla, underflow
+from tfr_expand.lowering import (
+    barriers,
+    checks,
+    constant_ops,
+    primitives,
+    structured,
+    tf2xla,
+    underflow,
+)
 from tfr_expand.lowering.markers import marked
 from tfr_expand.lowering.tiers import Tier, load_rules, tiers_of
 from tfr_expand.lowering.ties import Ties
@@ -63,7 +71,7 @@ def lower_region(
             observe(node, operands, results)
         for result in results:
             is_stored = len(values) in stored and isinstance(result, jax.Array)
-            values.append(jax.lax.optimization_barrier(result) if is_stored else result)
+            values.append(barriers.store(result) if is_stored else result)
     return [values[number] for number in region.outputs]
 
 

@@ -30,21 +30,34 @@ def _places(x: Array) -> Array:
 
 @primitive("MaxPool")
 def max_pool(
-    x: Array, *, ksize: Ints, strides: Ints, padding: str, explicit_paddings: Ints
+    x: Array, *, ksize: Ints, strides: Ints, padding: str, explicit_paddings: Ints, data_format: str
 ) -> Array:
+    _refuse_channels(ksize, data_format)
     pads = window_pads(x.shape, ksize, strides, padding, explicit_paddings)
     least, border = _floors("MaxPool", x.ndim, x.dtype, is_explicit=padding == "EXPLICIT")
     return _pool(pad(x, pads, border.item()), ksize, strides, least)
 
 
 @primitive("MaxPool3D")
-def max_pool_3d(x: Array, *, ksize: Ints, strides: Ints, padding: str) -> Array:
+def max_pool_3d(x: Array, *, ksize: Ints, strides: Ints, padding: str, data_format: str) -> Array:
     """Within each plane and then across them, which takes fewer taps."""
+    _refuse_channels(ksize, data_format)
     refuse_gaps(ksize, strides, padding)
     least, border = _floors("MaxPool3D", x.ndim, x.dtype, is_explicit=False)
     x = pad(x, window_pads(x.shape, ksize, strides, padding), border.item())
-    planes = _pool(x, (1, 1, *ksize[2:]), (1, 1, *strides[2:]), least)
-    return _pool(planes, (*ksize[:2], 1, 1, 1), (*strides[:2], 1, 1, 1), least)
+    for axes in ("HW", "D"):
+        x = _pool(x, _only(axes, ksize, data_format), _only(axes, strides, data_format), least)
+    return x
+
+
+def _only(axes: str, steps: Ints, data_format: str) -> Ints:
+    return tuple(n if axis in axes else 1 for axis, n in zip(data_format, steps, strict=True))
+
+
+def _refuse_channels(ksize: Ints, data_format: str) -> None:
+    """The rest treats all axes alike, so that no format needs a transpose."""
+    if ksize[data_format.index("C")] > 1:
+        raise NotImplementedError("it pools across channels")
 
 
 @functools.cache
@@ -63,8 +76,6 @@ def _floors(op: str, rank: int, dtype: np.dtype, *, is_explicit: bool) -> np.nda
 
 def _pool(x: Array, ksize: Ints, strides: Ints, least: np.ndarray) -> Array:
     """The maximum of `least` and each window of `x`, which is padded. NaN never wins."""
-    if ksize[-1] > 1:
-        raise NotImplementedError("it pools across channels")
     if math.prod(ksize) <= _MAX_TAPS:
         images = list(taps(x, ksize, strides))
         best = lax.full_like(images[0], least)
@@ -90,36 +101,39 @@ def max_pool_gradient(
     strides: Ints,
     padding: str,
     explicit_paddings: Ints,
+    data_format: str,
 ) -> Array:
     """XLA's `select_and_scatter` takes 25 times as long on a CPU, and treats NaN otherwise."""
+    _refuse_channels(ksize, data_format)
     if not gradient.size:
         return jnp.zeros_like(x)
     pads = window_pads(x.shape, ksize, strides, padding, explicit_paddings)
     if ksize == strides and math.prod(ksize) <= _MAX_TAPS and not any(map(any, pads)):
-        return _tiled_gradient(x, gradient, ksize)
+        return _tiled_gradient(x, gradient, ksize, data_format.index("H"))
     winners = _winners(x, ksize, strides, pads).ravel()
     zeros = jnp.zeros(x.size, x.dtype)
     totals = zeros.at[winners].add(gradient.ravel(), mode="drop", wrap_negative_indices=False)
     return totals.reshape(x.shape)
 
 
-def _tiled_gradient(x: Array, gradient: Array, ksize: Ints) -> Array:
-    """Windows that tile the image: each element asks whether it won its own."""
+def _tiled_gradient(x: Array, gradient: Array, ksize: Ints, h: int) -> Array:
+    """Windows that tile the image, whose rows are axis `h`: each element asks whether it won."""
     best, *others = taps(x, ksize, ksize)
     winner = jnp.zeros(best.shape, np.int32)
     for number, tap in enumerate(others, 1):
         wins = lax.lt(best, tap)
         best = lax.select(wins, tap, best)
         winner = lax.select(wins, lax.full_like(winner, number), winner)
-    batch, rows, columns, channels = gradient.shape
-    _, height, width, _ = ksize
-    tiles = (batch, rows, height, columns, width, channels)
-    down, across = (lax.broadcasted_iota(np.int32, tiles, axis) for axis in (2, 4))
-    winner, spread = (lax.broadcast_in_dim(y, tiles, (0, 1, 3, 5)) for y in (winner, gradient))
+    (rows, columns), (height, width) = gradient.shape[h : h + 2], ksize[h : h + 2]
+    tiles = (*gradient.shape[:h], rows, height, columns, width, *gradient.shape[h + 2 :])
+    within = h + 1, h + 3
+    down, across = (lax.broadcasted_iota(np.int32, tiles, axis) for axis in within)
+    between = [axis for axis in range(len(tiles)) if axis not in within]
+    winner, spread = (lax.broadcast_in_dim(y, tiles, between) for y in (winner, gradient))
     # The kernel adds to zeros, which turns -0.0 into 0.0.
     won = (winner == down * width + across) & (spread != 0)
     covered = lax.select(won, spread, lax.full_like(spread, 0))
-    covered = covered.reshape(batch, rows * height, columns * width, channels)
+    covered = covered.reshape(np.multiply(gradient.shape, ksize).tolist())
     return pad(covered, [(0, n - m) for n, m in zip(x.shape, covered.shape, strict=True)], 0)
 
 

@@ -110,6 +110,9 @@ HOT_RUNS = ((3, 2), (32, 24), (float("inf"), 200))
 SETTLED_MEMBERS, SETTLED_RUNS = 10, 3
 #: The timed runs of each executable before the best wins, and before it is given up (`pinn`).
 RUNS_TO_WIN, RUNS_TO_LOSE = 3, 8
+#: The runs of a graph that are waited for where kernels are asynchronous, to time their work. The
+#: first prepares the function (`make test-accelerator`).
+AWAITED_RUNS = 1 + RUNS_TO_WIN
 #: The factor and the seconds by which a graph must beat XLA. Timings are noisy, and Python can run
 #: ahead of an executable (`keras_mlp_adam`, `lstm_cell`).
 RACE_MARGIN, RACE_MARGIN_SECONDS = 1.1, 150e-6

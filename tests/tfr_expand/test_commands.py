@@ -21,6 +21,7 @@ def test_run_behaves_as_python_does(tmp_path):
 def test_doctor_shows_the_installation_and_tests_it(capsys):
     assert cli.main(["doctor"]) == 0
     shown = capsys.readouterr().out
+    assert "graphs on CPU:0, XLA on cpu:0" in shown
     assert all(
         part in shown for part in (tf.__version__, "cpu:0", "decomposition_library", "passed")
     )

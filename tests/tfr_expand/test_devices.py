@@ -11,7 +11,7 @@ import tfr_expand
 from benchmarks.workloads import mlp_sgd
 from eager_hooks.runtime import scopes
 from tests.lowering.regions import traced
-from tests.support import fresh
+from tests.support import fresh, on_xla
 from tfr_expand import op_expansion
 from tfr_expand.compiler import devices, platforms, programs
 from tfr_expand.compiler.executables import Builder
@@ -117,6 +117,21 @@ def test_a_mere_copy_of_weights_is_compiled_only_where_kernels_would_fetch_them(
             assert counted(lambda: warm_up(step))[1]["compiles"] == compiles
 
 
+def test_a_scope_for_a_missing_gpu_changes_nothing():
+    if tf.config.list_logical_devices("GPU"):
+        pytest.skip("this machine has one")
+    with on_xla() as grown, tf.device("/GPU:0"):
+        total = tf.Variable(np.ones(9))
+        total.assign_add(total * 2)
+    assert (grown.executions, total.numpy()[0]) == (1, 3)
+    tf.config.set_soft_device_placement(False)
+    try:
+        with op_expansion(), tf.device("/GPU:0"), pytest.raises(tf.errors.InvalidArgumentError):
+            tf.raw_ops.Mul(x=total, y=total)
+    finally:
+        tf.config.set_soft_device_placement(True)
+
+
 def test_each_platform_gets_only_its_own_options():
     for platform, own in [("cpu", {"cpu"}), ("gpu", {"gpu"}), ("tpu", set())]:
         options = platforms.options_for(platform, EXACT)
@@ -132,12 +147,15 @@ def test_beside_a_gpu_build_jax_does_not_take_the_card_up_front(monkeypatch):
     assert environment == {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
-def test_the_way_of_a_shared_accelerator_leaves_no_buffer_shared():
+def test_the_way_of_a_shared_accelerator_shares_no_buffer_and_compiles_nothing(caplog):
     """The branch for a GPU that TensorFlow uses too, on the CPU."""
-    target, tensor = devices.Target("cpu"), tf.range(64.0)
+    target, tensor = devices.Target("cpu"), tf.range(20_011.0)
     target.is_host = False
-    array = target.to_array(tensor)
-    back = target.to_tensor(array)
+    with jax.log_compiles():
+        array = target.to_array(tensor)
+        back = target.to_tensor(array)
+    assert "Compiling" not in caplog.text
+    assert target.transfer_seconds > 0
     np.testing.assert_array_equal(back, tensor)
     addresses = [each._numpy().ctypes.data for each in (tensor, back)]
     assert array.unsafe_buffer_pointer() not in addresses

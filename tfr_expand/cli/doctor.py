@@ -11,9 +11,13 @@ import numpy as np
 import tensorflow as tf
 
 import tfr_expand
+from eager_hooks.ir import kernels
 from tfr_expand.cli import cache
 from tfr_expand.compiler import platforms
+from tfr_expand.compiler.context import Context, may_compile_later
+from tfr_expand.compiler.settings import Settings
 from tfr_expand.frontend.libraries import ENTRY_POINT_GROUP, FOLDER_VARIABLE
+from tfr_expand.options import Options
 
 
 def _train() -> list[float]:
@@ -36,6 +40,15 @@ def _self_test() -> str | None:
     if tfr_expand.counters()["ops_on_xla"] == before:
         return "no op ran on XLA (is TFR_EXPAND=0 set?)"
     return None if np.allclose(found, wanted, rtol=1e-3) else f"XLA gives {found}, eager {wanted}"
+
+
+def _tiers() -> str:
+    graphs = kernels.default_device().rpartition("device:")[2]
+    context = Context(Options(cache_dir=None))
+    if not may_compile_later(context.options, Settings.current()):
+        return f"graphs on {graphs}. JAX has no plugin for it, so XLA will not take over"
+    device = context.target.device
+    return f"graphs on {graphs}, XLA on {device.platform}:{device.local_hardware_id}"
 
 
 def _clash() -> str | None:
@@ -62,6 +75,7 @@ def main(arguments: argparse.Namespace) -> int:
         "Devices": ", ".join(
             f"{name} ({d.device_kind})" for name, d in platforms.present().items()
         ),
+        "By default": _tiers(),
         "Libraries": ", ".join(
             [*(library.value for library in libraries), os.environ.get(FOLDER_VARIABLE, "")]
         ).strip(", "),

@@ -14,6 +14,7 @@ from eager_hooks.ir.region import Attrs, Literal
 from eager_hooks.ir.registered import RegisteredFunction
 from eager_hooks.ir.specs import Guard, Kernel, Kinds
 from tfr_expand.compiler import costs
+from tfr_expand.compiler.context import may_compile_later
 from tfr_expand.compiler.scheduler import Bid, scheduler
 from tfr_expand.compiler.settings import Settings
 from tfr_expand.compiler.worker import Job
@@ -27,8 +28,8 @@ class Callee:
     def __init__(self, registered: RegisteredFunction, kernel: Kernel, options: Options) -> None:
         self._registered, self._kernel, self._options = registered, kernel, options
         self._always = options.compile == "always"
-        stays_off_xla = options.compile == "never" or Settings.current().is_deterministic
-        self.refused = options.mesh is not None or (stays_off_xla and not self._always)
+        reaches_xla = self._always or may_compile_later(options, Settings.current())
+        self.refused = options.mesh is not None or not reaches_xla
         self.is_expecting = False
         self.attrs: Attrs | None = None
         self.guard: Guard | None = None

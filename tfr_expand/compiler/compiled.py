@@ -8,6 +8,7 @@ import jax
 import tensorflow as tf
 
 from eager_hooks import api as hooks
+from eager_hooks.ir import kernels
 from tfr_expand.compiler import devices
 from tfr_expand.compiler.executables import Builder, Executable
 from tfr_expand.compiler.fallbacks import Fallbacks
@@ -74,6 +75,8 @@ class Compiled:
     ) -> list[jax.Array]:
         executable = race.next()
         jax.block_until_ready(inputs)
+        if kernels.are_on_a_card():
+            kernels.wait()  # an earlier region's graph may still have the card
         start = time.perf_counter()
         results = jax.block_until_ready(executable(ok, inputs))
         race.note(executable, time.perf_counter() - start + executable.transfer_seconds)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from eager_hooks.base.errors import StrictError
 from eager_hooks.base.sites import Line
+from eager_hooks.ir import kernels
+from tfr_expand.compiler.settings import Settings
 from tfr_expand.compiler.verdicts import Verdicts
 from tfr_expand.options import Options
 
@@ -32,8 +34,10 @@ class Context:
 
     @property
     def is_remote(self) -> bool:
-        """Whether XLA's device is not the one that graphs run on. Until JAX can say, a guess."""
-        return not self.target.shares_memory if "target" in vars(self) else _has_plugin()
+        """Whether tensors reach XLA only by a copy, as on any card. Until JAX can say, a guess."""
+        if "target" in vars(self):
+            return not self.target.is_host
+        return _has_plugin() or kernels.are_on_a_card()
 
     def seconds_to_move(self, size: int) -> float:
         return self.target.seconds_to_move(size) if "target" in vars(self) else 0.0
@@ -46,6 +50,13 @@ class Context:
                 f"The region at {line} would be compile number {self._compiles}, but "
                 f"max_compiles={limit}. tfr_expand.report() says what keeps changing."
             )
+
+
+def may_compile_later(options: Options, settings: Settings) -> bool:
+    """Whether a region that starts as a graph may go over to XLA."""
+    # Unless someone asks for it, XLA on the host is no match for graphs on a card.
+    is_outdone = options.device is None and kernels.are_on_a_card() and not _has_plugin()
+    return options.compile == "auto" and not (settings.is_deterministic or is_outdone)
 
 
 @functools.cache

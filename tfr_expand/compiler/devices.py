@@ -112,29 +112,32 @@ class Target:
     def upload(self, tensor: tf.Tensor) -> Array:
         size = _size_of(tensor)
         counts.bytes_to_device += size
-        if not self.shares_memory or tensor.backing_device != kernels.default_device():
-            with self._copying(size):
-                return jax.device_put(tensor._numpy(), self.device).block_until_ready()
-        if self.is_host:
-            return jax_private.from_dlpack(tf_private.to_dlpack(tensor), self.device, None)
-        kernels.execute("SyncDevice", [], (), 0)  # TensorFlow's DLPack does not wait for its stream
-        borrowed = jax_private.from_dlpack(tf_private.to_dlpack(tensor), self.device, None)
-        with self.settings():  # Only a CPU makes a copy before it donates a shared buffer.
-            return borrowed.copy().block_until_ready()
+        is_at_home = tensor.backing_device == kernels.default_device()
+        if is_at_home and self.is_host:
+            return self._borrow(tensor)
+        if is_at_home and kernels.are_asynchronous():
+            kernels.wait()  # DLPack does not, and the kernels' time is not that of the copy
+        with self._copying(size):
+            if is_at_home and self.shares_memory:
+                # Only a CPU makes a copy before it donates a shared buffer.
+                return copy_of(self._borrow(tensor)).block_until_ready()
+            return jax.device_put(tensor._numpy(), self.device).block_until_ready()
+
+    def _borrow(self, tensor: tf.Tensor) -> jax.Array:
+        return jax_private.from_dlpack(tf_private.to_dlpack(tensor), self.device, None)
 
     def download(self, array: Array) -> tf.Tensor:
         array.block_until_ready()
         if self.is_host:
-            tensor = _borrowed(array)
-        elif self.shares_memory and array.dtype.name in _COPIED_WITHIN_A_GPU:
-            # TensorFlow lets a buffer go as soon as it has queued the last kernel that reads it,
-            # and XLA would then reuse it. So TensorFlow gets a copy in memory of its own.
-            borrowed = _borrowed(array)
-            [tensor] = kernels.execute("DeepCopy", [borrowed], ("T", borrowed._datatype_enum()), 1)
-            kernels.execute("SyncDevice", [], (), 0)
+            tensor = _lent(array)
         else:
+            # What is small is most likely about to be read, and so is best on the host.
+            stays = array.nbytes >= _BULK and array.dtype.name in _COPIED_WITHIN_A_GPU
             with self._copying(array.nbytes):
-                tensor = kernels.constant(self.to_numpy(array))
+                if stays and self.shares_memory:
+                    tensor = _copied_within_the_card(array)
+                else:
+                    tensor = kernels.constant(self.to_numpy(array))
         counts.bytes_to_host += _size_of(tensor)
         return tensor
 
@@ -188,8 +191,21 @@ def _tensorflows_card() -> int | None:
     return min((int(each.name.rpartition(":")[2]) for each in visible), default=None)
 
 
-def _borrowed(array: jax.Array) -> tf.Tensor:
+def copy_of(array: jax.Array) -> jax.Array:
+    """`array.copy()` would compile a program for each new shape."""
+    return jax.device_put(array, may_alias=False)
+
+
+def _lent(array: jax.Array) -> tf.Tensor:
     return tf_private.from_dlpack(jax_private.to_dlpack(array, None), tf_private.context()._handle)
+
+
+def _copied_within_the_card(array: jax.Array) -> tf.Tensor:
+    """TensorFlow lets a buffer go once it has queued its last reader, and XLA would reuse it."""
+    lent = _lent(array)
+    [tensor] = kernels.execute("DeepCopy", [lent], ("T", lent._datatype_enum()), 1)
+    kernels.wait()
+    return tensor
 
 
 def _size_of(tensor: tf.Tensor) -> int:

@@ -62,7 +62,7 @@ class Executable:
 
 
 class _Remote(Executable):
-    """On a device with memory of its own. It answers for the copies since any region last ran."""
+    """Where tensors cross by a copy. The race charges it for those since any region last ran."""
 
     def __init__(self, loaded: LoadedExecutable, target: Target) -> None:
         super().__init__(loaded)
@@ -192,7 +192,7 @@ class Builder:
             counts.compiles += 1
             if self._cache:
                 self._cache.put(key, lambda: data or client.serialize_executable(loaded))
-        return Executable(loaded) if self.target.shares_memory else _Remote(loaded, self.target)
+        return Executable(loaded) if self.target.is_host else _Remote(loaded, self.target)
 
     def _compile_options(
         self, overrides: platforms.XlaOptions, device_id: int | None = None

@@ -21,13 +21,15 @@ from eager_hooks.backend import Array
 from eager_hooks.base import tf_private, tuning
 from eager_hooks.base.errors import StrictError
 from eager_hooks.base.sites import Line
+from eager_hooks.ir import kernels
 from eager_hooks.ir.graphs import Graph
 from eager_hooks.ir.region import Op, Region
 from tfr_expand.compiler import compiler_process, costs
-from tfr_expand.compiler.context import Context
+from tfr_expand.compiler.context import Context, may_compile_later
 from tfr_expand.compiler.fallbacks import Fallbacks
 from tfr_expand.compiler.scheduler import Bid, scheduler
 from tfr_expand.compiler.settings import Settings
+from tfr_expand.compiler.stopwatch import Stopwatch
 from tfr_expand.compiler.verdicts import Verdict
 from tfr_expand.compiler.verification import VerifiedGraph
 from tfr_expand.compiler.worker import Job, worker
@@ -73,8 +75,9 @@ class Program:
         self._context, self._options, self._settings = context, context.options, settings
         self._always = self._options.compile == "always"
         self._has_graph = not self._always
-        self._may_compile = self._options.compile == "auto" and not settings.is_deterministic
+        self._may_compile = may_compile_later(self._options, settings)
         self._bid: Bid | None = None
+        self._stopwatch: Stopwatch | None = None
         self._fallbacks = Fallbacks(region, lines, strict=self._options.strict)
         programs[self.number] = self
         if self._may_compile and (verdict := context.verdicts.get(self._describe)):
@@ -103,6 +106,8 @@ class Program:
         try:
             verify = self._options.verify
             graph = VerifiedGraph(region, lines, hold) if verify else Graph(region, support_for)
+            if self._may_compile and kernels.are_asynchronous():
+                graph.run = self._stopwatch = Stopwatch(graph.run)
             if folder := self._options.dump_dir:
                 from tfr_expand.dumps import writing
 
@@ -118,10 +123,13 @@ class Program:
 
     def ran_on_kernels(self, seconds: float) -> None:
         self.kernel_runs += 1
-        self._ran(seconds, is_typical=not self._has_graph)
+        # The time to queue kernels says nothing of their work. The graph will be timed instead.
+        is_queued = self._has_graph and kernels.are_asynchronous()
+        self._ran(math.inf if is_queued else seconds, is_typical=not self._has_graph)
 
     def ran_as_graph(self, seconds: float) -> None:
         self.graph_runs += 1
+        seconds = self._stopwatch.seconds if self._stopwatch else seconds
         self._ran(seconds, is_typical=self.graph_runs > 1)  # the first run prepares the function
 
     def _ran(self, seconds: float, *, is_typical: bool) -> None:

@@ -55,7 +55,7 @@ def _seconds_lost(builder: Builder, place: int) -> float:
             graph, tensors = Graph(region, support_for), list(map(_made_up, region.inputs))
             ok, *arrays = map(builder.target.upload, [kernels.constant(True), *tensors])
             on_xla = _best(lambda: jax.block_until_ready(executable(ok, arrays)))
-            return on_xla - _best(lambda: graph.run(tensors))
+            return on_xla - _best(lambda: (graph.run(tensors), kernels.wait()))
     except (RuntimeError, tf_private.KernelError):  # it cannot be judged on such inputs
         return 0.0
 

@@ -11,6 +11,7 @@ from eager_hooks.base import tf_private
 from eager_hooks.ir import stretches
 from eager_hooks.ir.graphs import Graph
 from eager_hooks.ir.region import Op, Region
+from tfr_expand.compiler.devices import copy_of
 from tfr_expand.compiler.executables import Builder, Executable
 from tfr_expand.passes.support import support_for
 
@@ -45,9 +46,7 @@ class Staged(Executable):
     def __call__(self, ok: jax.Array, inputs: Sequence[jax.Array]) -> list[jax.Array]:
         values, self.transfer_seconds = dict(enumerate(inputs)), 0.0
         with self._target.settings():
-            values.update(
-                {n: jax.device_put(values[n], may_alias=False) for n in self._written_early}
-            )
+            values.update({n: copy_of(values[n]) for n in self._written_early})
         for part, runner, writes in zip(self._parts, self._runners, self._writes, strict=True):
             given = [values[number] for number in part.inputs]
             if isinstance(runner, Executable):

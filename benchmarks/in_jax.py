@@ -31,9 +31,9 @@ def _weight(rng: np.random.Generator, *shape: int) -> jax.Array:
     return jnp.asarray(rng.normal(size=shape) / np.sqrt(shape[0]), jnp.float32)
 
 
-def mlp_sgd() -> Step:
+def mlp_sgd(data: int = 1) -> Step:
     rng = np.random.default_rng(0)
-    batches, batch_size, sizes = 8, 128, [256, 256, 128, 10]
+    batches, batch_size, sizes = 8, 128 * data, [256, 256, 128, 10]
     features = rng.normal(size=(batches, batch_size, sizes[0])).astype("float32")
     labels = (features @ rng.normal(size=(sizes[0], sizes[-1]))).argmax(-1)
     layers = [(_weight(rng, *shape), jnp.zeros(shape[1])) for shape in pairwise(sizes)]
@@ -83,9 +83,9 @@ def lstm_cell() -> Step:
     return _stepper(update, params, jnp.asarray(waves.swapaxes(0, 1), jnp.float32))
 
 
-def heat_stencil() -> Step:
+def heat_stencil(data: int = 1) -> Step:
     rng = np.random.default_rng(0)
-    size, sub_steps, alpha = 512, 10, 0.2
+    size, sub_steps, alpha = round(512 * data**0.5), 10, 0.2
     axis = np.linspace(-1, 1, size)
     bump = np.exp(-20 * (axis[:, None] ** 2 + axis[None, :] ** 2))
 

@@ -4,7 +4,8 @@ GPU_PYTHON ?= >=3.12
 BIN := $(VENV)/bin
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: benchmarks demo ecosystem lint test test-gpu-compile test-install test-long test-versions
+.PHONY: benchmarks demo ecosystem lint test
+.PHONY: test-accelerator test-gpu-compile test-install test-long test-versions
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
@@ -21,15 +22,18 @@ lint: $(VENV)/installed
 benchmarks: $(VENV)/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# The longer suites. All but the first build environments of their own.
+# The longer suites. All but the first two build environments of their own.
 test-long: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 -m long
+
+test-accelerator: $(VENV)/installed
+	$(BIN)/python -m tests.gpu $(ARGS)
 
 test-install: $(VENV)/installed
 	UV=$(BIN)/uv tests/installs.sh
 
 test-versions: $(VENV)/installed
-	UV=$(BIN)/uv tests/versions.sh
+	UV=$(BIN)/uv tests/versions.sh $(ARGS)
 
 test-gpu-compile: .venv-gpu-compile/installed
 	JAX_PLATFORMS=cpu .venv-gpu-compile/bin/pytest -q -n 2 -m gpu_compile tests/gpu $(ARGS)

@@ -20,6 +20,12 @@ from tfr_expand.compiler.scheduler import scheduler
 ROOT = pathlib.Path(__file__).parents[1]
 
 
+def without_tensor_float_32():
+    """Under `make test-accelerator`, since the tolerances are those of float32."""
+    if os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":  # which XLA's own kernels do not heed
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+
+
 @contextlib.contextmanager
 def counting():
     """Gives an object that holds, after the block, how much each counter grew."""

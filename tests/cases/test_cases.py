@@ -8,7 +8,9 @@ import pytest
 import tensorflow as tf
 
 import tfr_expand
-from tests.support import counting
+from tests.support import counting, without_tensor_float_32
+
+without_tensor_float_32()
 
 FAMILIES = ("defaults", "errors", "hot", "numerics", "python", "state")
 CASES = {

@@ -1,10 +1,12 @@
 """Lowers and runs a region with no hooks in between, so that every result is XLA's."""
 
+import jax
 import numpy as np
 import tensorflow as tf
 
 from eager_hooks.base import tf_private
 from eager_hooks.ir.region import tensor_type
+from tfr_expand.compiler import platforms
 from tfr_expand.lowering import programs, xla_options
 from tfr_expand.passes.graphs import graph_to_region
 
@@ -33,7 +35,7 @@ def lowered(region):
 
 
 def compiled(region):
-    return lowered(region).compile(dict(xla_options.EXACT))
+    return lowered(region).compile(platforms.options_for(jax.default_backend(), xla_options.EXACT))
 
 
 def run(executable, *arrays, ok=True):

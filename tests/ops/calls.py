@@ -6,14 +6,16 @@ import jax
 import numpy as np
 import tensorflow as tf
 
-from eager_hooks.ir import slices
+from eager_hooks.ir import kernels, slices
 from eager_hooks.ir.region import READERS, Node, Op, Region, literal, tensor_type, type_of
 from eager_hooks.ir.schemas import schema
 from tests.ops import table
+from tests.support import without_tensor_float_32
 from tfr_expand.lowering import ops, programs
 from tfr_expand.lowering.values import Variable, abstract
 from tfr_expand.passes import support
 
+without_tensor_float_32()
 SAMPLES = table.load()
 # `tf.raw_ops` lacks these, so tests/lowering/test_collectives.py has them.
 COLLECTIVES = {"XlaAllReduce", "XlaSharding"}
@@ -34,6 +36,7 @@ class Call:
 
 
 def run_kernel(sample):
+    """The table says what the CPU's kernels refuse. A card's may refuse more, or less."""
     op_schema = schema(sample.op)
     graph = tf.Graph()
     operands, arguments, variables = [], dict(sample.arguments), []
@@ -60,10 +63,10 @@ def run_kernel(sample):
     try:
         results = getattr(tf.raw_ops, sample.op)(**ordered)
     except tf.errors.OpError:
-        assert sample.raises, f"the kernel refuses {sample}"
+        assert sample.raises or kernels.are_on_a_card(), f"the kernel refuses {sample}"
         expected, types = None, (None,) * len(operation.outputs)
     else:
-        assert not sample.raises, f"the kernel accepts {sample}"
+        assert not sample.raises or kernels.are_on_a_card(), f"the kernel accepts {sample}"
         results = tf.nest.flatten(results) if operation.outputs else []
         expected, types = [x.numpy() for x in results], tuple(map(type_of, results))
         if sample.op not in READERS:

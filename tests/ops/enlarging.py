@@ -127,7 +127,7 @@ def _large_call(sample, lengths, size=SIZE):
         call = run_kernel(dataclasses.replace(sample, arguments=arguments))
     except (AssertionError, ValueError, tf.errors.OpError):
         return None
-    return None if tier_that_takes(call) == "host" else call
+    return None if call.expected is None or tier_that_takes(call) == "host" else call
 
 
 def _result_size(sample, arguments):

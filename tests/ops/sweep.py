@@ -6,6 +6,7 @@ It prints each name first, as XLA may hang or kill the process, and then the out
 import faulthandler
 import sys
 
+import jax
 import numpy as np
 import tensorflow as tf
 
@@ -13,7 +14,8 @@ from tests.lowering.regions import lowered, run, traced
 from tests.ops.calls import region_of, value
 from tests.ops.enlarging import in_float32, large_calls
 from tests.ops.patterns import PATTERNS
-from tfr_expand.lowering.xla_options import CPU_SETS
+from tfr_expand.compiler.platforms import options_for
+from tfr_expand.lowering.xla_options import CPU_SETS, EXACT
 
 HANG_SECONDS = 600
 # Long sums round more than the rows of the table do.
@@ -43,9 +45,9 @@ def differs(got, want, slack=1):
 
 def runs(region, arrays):
     """The region's outputs under each set of options."""
-    program = lowered(region)
-    for options in CPU_SETS:
-        ok, outputs = run(program.compile(dict(options)), *arrays)
+    program, platform = lowered(region), jax.default_backend()
+    for options in CPU_SETS if platform == "cpu" else [EXACT]:
+        ok, outputs = run(program.compile(options_for(platform, options)), *arrays)
         assert ok, "a guard trips"
         yield outputs
 

@@ -23,6 +23,8 @@ ALWAYS_SMALL = {
     "StatelessRandomGetKeyCounter": "it takes a seed",
     "StatelessRandomGetKeyCounterAlg": "it takes a seed",
 }
+#: Each share of the ops has a process of its own, so that they can run side by side.
+SHARES = 16
 QUICK = ["ArgMax", "ArgMin", "Max", "Sum", "MatMul", *PATTERNS]
 
 
@@ -48,6 +50,7 @@ def test_reductions_products_and_fusions_give_the_kernels_results():
 
 
 @pytest.mark.long
-def test_every_op_gives_the_kernels_results():
-    ops = filter(support.covers, tiers.covered_ops())
+@pytest.mark.parametrize("share", range(SHARES))
+def test_every_op_gives_the_kernels_results(share):
+    ops = filter(support.covers, tiers.covered_ops()[share::SHARES])
     assert faults([op for op in ops if op not in ALWAYS_SMALL]) == {}

@@ -68,7 +68,10 @@ def assert_guards_raise_as_kernels_do(calls):
 def test_op_gives_the_kernels_results(op):
     assert op in SAMPLES, f"{op} is covered, so it needs a row in tests/ops/samples"
     assert tiers.tiers_of(op), f"no tier knows {op}"
+    if op in support.OTHERWISE_ON_A_CARD and not support.covers(op):
+        pytest.skip("it keeps the card's kernel")
     calls = [run_kernel(sample) for sample in SAMPLES[op]]
+    calls = [call for call in calls if call.expected is not None or call.sample.raises]
     for call in calls:
         expected_tier = call.sample.tier or tiers.tiers_of(op)[0].value
         assert tier_that_takes(call) == expected_tier, str(call.sample)

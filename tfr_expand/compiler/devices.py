@@ -25,7 +25,7 @@ _BULK = 1 << 16
 _POOL_SIZE = "PJRT_NPROC"
 # The dtypes of `DeepCopy` on a GPU. The others go through the host, where int32 lives anyway.
 _COPIED_WITHIN_A_GPU = frozenset(
-    {"bool", "float16", "float32", "float64", "complex64", "complex128", "int64"}
+    {"bfloat16", "float16", "float32", "float64", "int8", "int64", "uint8", "uint64"}
 )
 
 

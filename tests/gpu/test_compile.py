@@ -17,12 +17,9 @@ from tfr_expand.compiler import platforms
 from tfr_expand.compiler.programs import programs
 from tfr_expand.lowering import tiers
 from tfr_expand.lowering.programs import jax_settings, trace_program
-from tfr_expand.lowering.xla_options import EXACT
+from tfr_expand.lowering.xla_options import DETERMINISTIC, EXACT
 
 pytestmark = pytest.mark.gpu_compile
-
-# Tuning would time kernels on the card.
-OPTIONS = {**platforms.options_for("gpu", EXACT), "xla_gpu_autotune_level": 0}
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +30,14 @@ def assert_compiles():
         "h100", "cuda", target_config=card, topology="1x1x1"
     ).devices
 
-    def check(region):
+    def check(region, options=EXACT):
+        # Tuning would time kernels on the card.
+        options = {**platforms.options_for("gpu", options), "xla_gpu_autotune_level": 0}
         with jax_settings():
             lowered = trace_program(region, platforms.sharding_on(h100)).lower()
-            assert "is_scheduled=true" in lowered.compile(OPTIONS).as_text()
+            text = lowered.compile(options).as_text()
+        assert "is_scheduled=true" in text
+        return text
 
     return check
 
@@ -44,7 +45,9 @@ def assert_compiles():
 @pytest.mark.parametrize("op", sorted(set(tiers.covered_ops()) - COLLECTIVES))
 def test_an_op_compiles(op, assert_compiles):
     rows = [row for row in SAMPLES[op] if row.tier != "host" and not row.raises]
-    assert_compiles(region_of([run_kernel(row) for row in rows[:1] + rows[1:][-1:]]))
+    region = region_of([run_kernel(row) for row in rows[:1] + rows[1:][-1:]])
+    if " scatter(" in assert_compiles(region):
+        assert_compiles(region, DETERMINISTIC)
 
 
 def test_a_convolution_of_integers_compiles(assert_compiles):
@@ -52,8 +55,25 @@ def test_a_convolution_of_integers_compiles(assert_compiles):
     assert_compiles(traced(lambda *both: [tf.nn.conv2d(*both, 1, "SAME")], x, filter))
 
 
-# No region of `tree_rnn` repeats, so it has none to compile.
-@pytest.mark.parametrize("name", sorted(set(workloads.NAMES) - {"tree_rnn"}))
+def test_under_determinism_no_scatter_adds_to_one_row_in_any_order(assert_compiles):
+    def unordered(options):
+        lines = assert_compiles(region, options).splitlines()
+        return [line for line in lines if " scatter(" in line and "unique_indices=true" not in line]
+
+    rows, ids = np.ones((4096, 8), np.float32), np.zeros(4096, np.int32)
+    region = traced(lambda *both: [tf.math.unsorted_segment_sum(*both, 64)], rows, ids)
+    assert unordered(EXACT) and not unordered(DETERMINISTIC)
+
+
+def test_pooling_with_channels_first_compiles(assert_compiles):
+    def pool(x):
+        y = tf.nn.max_pool2d(x, 3, 2, "SAME", "NCHW")
+        return tf.gradients(tf.nn.avg_pool2d(y, 2, 2, "VALID", "NCHW"), x, tf.ones((2, 3, 4, 4)))
+
+    assert_compiles(traced(pool, np.ones((2, 3, 16, 16), np.float32)))
+
+
+@pytest.mark.parametrize("name", sorted(workloads.NAMES))
 def test_the_regions_of_a_workload_compile(name, assert_compiles):
     step, before = importlib.import_module(f"benchmarks.workloads.{name}").build(), set(programs)
     with in_graphs():

@@ -18,7 +18,12 @@ EXACT: Mapping[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
 #: Under `enable_op_determinism()`. Otherwise a GPU scatters and sums in any order.
-DETERMINISTIC: Mapping[str, Any] = {**EXACT, "xla_gpu_deterministic_ops": True}
+DETERMINISTIC: Mapping[str, Any] = {
+    **EXACT,
+    "xla_gpu_deterministic_ops": True,
+    # Without the simplifier, what that pass makes does not compile. A loop takes its place.
+    "xla_disable_hlo_passes": f"{EXACT['xla_disable_hlo_passes']},scatter_determinism_expander",
+}
 ON_A_CPU: Mapping[str, Any] = {
     **EXACT,
     "xla_disable_hlo_passes": f"{EXACT['xla_disable_hlo_passes']},{barriers.EXPANDER}",

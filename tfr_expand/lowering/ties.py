@@ -4,11 +4,12 @@ XLA has its own `log` and `exp`. That is harmless until `floor(log(8) / log(2))`
 one side and 3 on the other.
 """
 
+import itertools
 from collections.abc import Sequence
 
 import jax.numpy as jnp
 
-from eager_hooks.ir.region import Node
+from eager_hooks.ir.region import Node, Region
 from tfr_expand.lowering import checks
 from tfr_expand.lowering.values import Value, array_of
 
@@ -29,13 +30,24 @@ class Ties:
     def __init__(self) -> None:
         self._inexact: set[int] = set()
 
-    def check(self, node: Node, numbers: range, operands: Sequence[Value]) -> None:
+    def follow(self, node: Node, numbers: range) -> bool:
+        """Whether this node makes an integer of an inexact result."""
         op, is_inexact = node.op, not self._inexact.isdisjoint(node.operands)
         if op.name in _INEXACT or (is_inexact and op.name in _CARRIERS):
             self._inexact.update(numbers)
-        elif is_inexact and op.name in _JUMPS and checks.are_wanted():
-            x, wanted = jnp.asarray(array_of(operands[0])), dict(op.attrs).get("DstT")
-            if jnp.issubdtype(x.dtype, jnp.floating) and (wanted is None or wanted.is_integer):
-                shifted = x + _JUMPS[op.name]
+        if not is_inexact or op.name not in _JUMPS:
+            return False
+        wanted = dict(op.attrs).get("DstT")
+        return wanted is None or wanted.is_integer
+
+    def check(self, node: Node, numbers: range, operands: Sequence[Value]) -> None:
+        if self.follow(node, numbers) and checks.are_wanted():
+            x = jnp.asarray(array_of(operands[0]))
+            if jnp.issubdtype(x.dtype, jnp.floating):
+                shifted = x + _JUMPS[node.op.name]
                 margin = _UNITS_IN_THE_LAST_PLACE * jnp.finfo(x.dtype).eps * abs(x)
                 checks.require(~(abs(shifted - jnp.round(shifted)) < margin).any())
+
+
+def may_arise(region: Region) -> bool:
+    return any(itertools.starmap(Ties().follow, region.numbered()))

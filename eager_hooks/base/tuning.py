@@ -78,6 +78,21 @@ FULL_COLLECTION_OBJECTS = 1_000_000
 #: The lines in each of the report's tallies.
 MAX_TALLIES = 4096
 
+# Rerolling loops (`tfr_expand/passes/loops/`), for `keras_rnn_layer` on longer series
+
+#: A region is rerolled if its long loops have so many ops together. At half of that, as in
+#: `lstm_cell`, a loop compiles little faster than its turns do, and runs up to a quarter slower.
+REROLLED_OPS = 2000
+#: A loop is long from so many turns, and a split, a join or a sum from so many parts.
+LONG_TURNS = 12
+#: The fewest turns of any other loop in it, and the most for which a value is carried. A backward
+#: pass starts with a short loop, in which the gradients of all the turns' outputs run ahead.
+LOOP_TURNS, LOOP_DELAY = 4, 3
+#: The values that may go in and out singly, as a share of a loop's ops (`transformer_train`).
+LOOSE_SHARE = 0.25
+#: Short turns are compiled several at a time, up to so many ops, which XLA can fuse (the chains).
+TURN_OPS = 16
+
 # When a compile starts, and who wins the race (`tfr_expand/compiler/`)
 
 #: What loading the lowering rules and starting XLA take from the program (short runs of `mlp_sgd`).

@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 import tensorflow as tf
 
-from eager_hooks.ir.region import Region
-from tfr_expand.lowering import barriers, checks
+from eager_hooks.ir.region import Node, Region
+from tfr_expand.lowering import barriers, checks, ties
 from tfr_expand.lowering.ops import Scope, lower_region
 from tfr_expand.lowering.values import abstract, as_inputs
+from tfr_expand.passes import loops
 from tfr_expand.passes.guards import can_raise
 
 
@@ -61,12 +62,18 @@ def trace_program(
     variables keep their old values, which is what makes it safe to donate them.
     """
     region = _prune(region)
+    given = {id(node.op) for node in region.nodes}
+    if not ties.may_arise(region):  # They are not followed into a loop, or out of it.
+        region = loops.rerolled(region)
     written, stored = region.written, barriers.results_to_store(region)
+
+    def scope_of(node: Node) -> contextlib.AbstractContextManager[Any]:
+        return scope(node) if id(node.op) in given else contextlib.nullcontext()
 
     def program(ok: jax.Array, *arrays: jax.Array) -> tuple[jax.Array, ...]:
         inputs = as_inputs(region, arrays)
         with checks.gathering(guards := checks.Checks(ok)):
-            results = lower_region(region, inputs, lambda *_: after_each_op(), scope, stored)
+            results = lower_region(region, inputs, lambda *_: after_each_op(), scope_of, stored)
         ok, outputs = guards.ok, map(jnp.asarray, results)
         return ok, *outputs, *(inputs[number].final(ok) for number in written)
 

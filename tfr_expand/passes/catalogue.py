@@ -395,6 +395,7 @@ STRUCTURED: dict[str, list[int]] = {
     "OptionalHasValue": [],
     "OptionalNone": [],
     "PartitionedCall": [],
+    "Rerolled": [],
     "StatefulPartitionedCall": [],
     "StatelessCase": [],
     "StatelessIf": [],
@@ -419,6 +420,7 @@ STRUCTURED: dict[str, list[int]] = {
 CHECKING = {
     "Assert",
     "OptionalGetValue",
+    "Rerolled",
     "TensorListGather",
     "TensorListGetItem",
     "TensorListPopBack",

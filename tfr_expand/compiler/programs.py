@@ -32,6 +32,7 @@ from tfr_expand.compiler.verdicts import Verdict
 from tfr_expand.compiler.verification import VerifiedGraph
 from tfr_expand.compiler.worker import Job, worker
 from tfr_expand.composites.nesting import CycleError
+from tfr_expand.passes.loops import ops_to_compile
 from tfr_expand.passes.support import LoweringError, support_for
 
 if TYPE_CHECKING:
@@ -156,7 +157,7 @@ class Program:
             scheduler.start(bid)
 
     def _bid_for(self, job: Job) -> Bid:
-        bid = self._bid = scheduler.bid(job, costs.compile_seconds(len(list(self.region.ops()))))
+        bid = self._bid = scheduler.bid(job, costs.compile_seconds(ops_to_compile(self.region)))
         return bid
 
     def saved_seconds(self) -> float:

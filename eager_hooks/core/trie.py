@@ -138,11 +138,12 @@ class TrieNode:
 
     def new_dynamic_slots(self) -> Iterator[tuple[int, TensorType | Formula]]:
         """Those of the slots that it adds to the path whose types or values are dynamic."""
-        label = self.label
+        label, first = self.label, self.parent.count if self.parent else 0
         kinds = (*label.kinds, *label.results) if isinstance(label, Signature) else (label.type,)
         for slot, kind in zip((*self.operands, *self.results), kinds, strict=False):
-            is_dynamic = isinstance(kind, Formula) or (type(kind) is TensorType and kind.measure)
-            if is_dynamic and self.parent and slot >= self.parent.count:
+            if slot >= first and (
+                isinstance(kind, Formula) or (isinstance(kind, TensorType) and kind.measure)
+            ):
                 yield slot, kind
 
     def is_resized_in(self, other: TrieNode) -> bool:
@@ -150,7 +151,7 @@ class TrieNode:
         return self.label != other.label and self._outline == other._outline
 
     @property
-    def _outline(self) -> Hashable:
+    def _outline(self) -> object:
         label = self.label
         if isinstance(label, Event):
             return self.site, self.operands, label.kind, label.type and label.type.outline
@@ -225,7 +226,7 @@ class Trie:
         self.strict = strict
         #: Whether a region may hold pure ops that have no lowering. `strict` would have them named.
         self.takes_unlowered = not (always or strict)
-        #: Whether calls get dynamic templates. Only graphs can run those, and `verifying` only checks.
+        #: Whether calls get dynamic templates. Only graphs run those, and `verifying` checks them.
         self.takes_dynamic = verifying or not always
         #: Whether a thread may stop catching ops where that does not pay.
         self.may_back_off = not (always or strict or verifying)

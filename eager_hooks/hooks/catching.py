@@ -17,7 +17,7 @@ from eager_hooks.ir.region import Literal, Op, literal, type_of
 from eager_hooks.ir.size_rules import RULES
 from eager_hooks.ir.specs import OpSpec, Signature
 from eager_hooks.memo.assumptions import NOTHING
-from eager_hooks.memo.dynamic.resizing import Resizing, along_edge
+from eager_hooks.memo.dynamic.resizing import look_up_dynamic
 from eager_hooks.memo.dynamic.templates import measured
 from eager_hooks.memo.keys import Key, Unkeyable
 from eager_hooks.memo.templates import BLOCKED
@@ -70,27 +70,24 @@ def _resized(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
     def op(*inputs: Any) -> list[Any]:
         if thread.recording:
             thread.recording.inherit(NOTHING, is_untaped=False)
-        return catch(
-            thread,
-            spec,
-            [
-                x._state if x.dtype == tf.resource else x if type(x) is LazyTensor else of_real(x)
-                for x in inputs
-            ],
-        )
+        return catch(thread, spec, list(map(_as_operand, inputs)))
 
     try:
         key = Key(thread, spec, tensors, attached=False)
     except Unkeyable:
         return _as_it_is(thread, spec, given)
-    if (results := along_edge(thread, key)) is not BLOCKED:
-        return results
-    resizing = Resizing.of(thread, key)
-    if resizing and (results := resizing.apply()) is not BLOCKED:
+    results, resizing = look_up_dynamic(thread, key)
+    if results is not BLOCKED:
         return results
     if resizing and resizing.wants_trace:
         return resizing.run(op, tensors, {})
     return _as_it_is(thread, spec, given)
+
+
+def _as_operand(tensor: Any) -> Any:
+    if tensor.dtype == tf.resource:
+        return tensor._state
+    return tensor if type(tensor) is LazyTensor else of_real(tensor)
 
 
 def _as_it_is(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:

@@ -91,7 +91,8 @@ class Size:
     def __index__(self) -> int:
         """Its value in the sample, which it then has to keep."""
         [value] = evaluator([self])(_sample.get().values)
-        return same(self, value)
+        same(self, value)
+        return value
 
 
 Dim: TypeAlias = int | Size
@@ -132,7 +133,7 @@ def _sum(terms: Iterable[tuple[Product, int]]) -> Dim:
 
 def _quotient(dividend: Dim, divisor: Dim) -> Dim:
     """A polynomial again if long division leaves no remainder, as with most reshapes."""
-    if isinstance(divisor, Size) and _sample.get(None):
+    if isinstance(divisor, Size) and _sample.get(None) is not None:
         need(bool(divisor))
     leading, by = max(_terms(divisor).items(), key=_degree)
     quotient: Dim = 0

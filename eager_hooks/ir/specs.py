@@ -16,7 +16,8 @@ from eager_hooks.ir.region import Attrs, Formula, Literal, Op, TensorType, type_
 from eager_hooks.ir.schemas import schema
 from eager_hooks.ir.sizes import Dim, Size, Sizes
 
-Kinds = tuple[TensorType | Literal | Formula, ...]
+Kinds = tuple[TensorType | Literal, ...]
+DynamicKinds = tuple[TensorType | Literal | Formula, ...]
 
 # The length of each result is known only once it has run. None of them has a gradient.
 _SIZED_BY_VALUES = frozenset(
@@ -124,7 +125,7 @@ class Signature:
     #: Its dynamic sizes, if it has any.
     dims: tuple[Dim, ...] = ()
 
-    def __init__(self, spec: OpSpec, kinds: Kinds, attrs: Attrs) -> None:
+    def __init__(self, spec: OpSpec, kinds: DynamicKinds, attrs: Attrs) -> None:
         self.spec = spec
         self.kinds = kinds
         self.types = tuple(kind if isinstance(kind, TensorType) else kind.type for kind in kinds)
@@ -144,7 +145,7 @@ class Signature:
         self._attrs = attrs
 
     @staticmethod
-    def by_rule(spec: OpSpec, kinds: Kinds, results: tuple[TensorType, ...]) -> Signature:
+    def by_rule(spec: OpSpec, kinds: DynamicKinds, results: tuple[TensorType, ...]) -> Signature:
         """For results whose types a size rule has given."""
         found = _by_rule.get(key := (spec, kinds, results))
         if found is None:

@@ -151,13 +151,12 @@ class Gradient:
             thread.keeps_sizes |= has_hope
             if backward.sights == 1 or thread.cursor.trie.verifying or not has_hope:
                 return function(*self._args, **self._kwargs)
+            template: CallTemplate | None
             if self._sizes:
                 real = Witness(thread, function, self._args, self._kwargs, operands)
                 trace = functools.partial(self._trace, prepare, forward, operands, real)
-                result, template = (
-                    real.result,
-                    backward.variants.add(thread.cursor.trie, real, trace),
-                )
+                result = real.result
+                template = backward.variants.add(thread.cursor.trie, real, trace)
             else:
                 backward.recordings += 1
                 result, template = record(thread, function, self._args, self._kwargs, operands)

@@ -9,7 +9,7 @@ from eager_hooks.base.errors import VerificationError
 from eager_hooks.base.sites import user_line
 from eager_hooks.core.cursor import OPEN
 from eager_hooks.core.operands import Operand
-from eager_hooks.memo.dynamic.resizing import Resizing, along_edge
+from eager_hooks.memo.dynamic.resizing import Resizing, look_up_dynamic
 from eager_hooks.memo.dynamic.templates import split
 from eager_hooks.memo.keys import Key, Unkeyable, flatten
 from eager_hooks.memo.recordings import record
@@ -70,13 +70,15 @@ def call(
         items: list[object] = [function]
         operands: list[Operand] = []
         key: Hashable
+        edge: Any
         sizes: Any = ()
         try:
             flatten(reads, cursor.slots.get, items, operands, attached)
-            edge: Any = node.edges.get(key := tuple(items))
+            edge = node.edges.get(key := tuple(items))
             if edge is None and node.has_dynamic_edges:
                 key, numbers = split(items, operands)
-                if (sizes := (edge := node.edges[key]).template.sizes_for(numbers)) is None:
+                edge = node.edges[key]
+                if (sizes := edge.template.sizes_for(numbers)) is None:
                     edge = None
         except Exception:  # the long way will meet it again, and knows what to do
             edge = None
@@ -107,39 +109,20 @@ def _miss(
 ) -> Any:
     if not thread.catches():
         return function(*args, **kwargs)
-    trie = thread.cursor.trie
     try:
         with no_gc, lock:
             key = Key(thread, function, reads, attached=attached)
-            known = trie.calls.get(key.name)
-            if thread.tracer and (
-                thread.tracer.takes(key.operands) or not isinstance(known, CallTemplate)
-            ):
-                raise Unkeyable
-            if (result := along_edge(thread, key)) is not BLOCKED:
-                return result
-            resizing = Resizing.of(thread, key, is_measured=known is _MEASURED)
-            if resizing and (result := resizing.apply()) is not BLOCKED:
-                return result
-            if resizing and resizing.wants_trace and not isinstance(known, _Skipped):
-                known = resizing
-            elif resizing and resizing.leaves_it_to_parts and thread.cursor.sizes:
-                known = None
-            elif known is None:
-                known = _sight(thread, key.name)
-            elif isinstance(known, CallTemplate) and (thread.tracer or not trie.verifying):
-                result = apply(thread, known, key.operands, key.at)
-                if result is not BLOCKED:
-                    return result
+            result, known, keeps_sizes = _look_up(thread, key)
     except Unkeyable:
         pass  # and not a call from here, whose errors would have this one as their context
     else:
+        if result is not BLOCKED:
+            return result
         if isinstance(known, _Skipped):
             return _run_skipped(thread, function, args, kwargs, known.name)
         depth, kept_sizes = thread.depth, thread.keeps_sizes
-        is_hopeless = isinstance(known, Attempts) and not known.has_hope
         try:
-            thread.keeps_sizes |= not (is_hopeless or (resizing and resizing.leaves_it_to_parts))
+            thread.keeps_sizes |= keeps_sizes
             thread.enter_call()
             if isinstance(known, Resizing):
                 return known.run(function, args, kwargs)
@@ -147,6 +130,29 @@ def _miss(
         finally:
             thread.depth, thread.keeps_sizes = depth, kept_sizes
     return function(*args, **kwargs)
+
+
+def _look_up(thread: Thread, key: Key) -> tuple[Any, object, bool]:
+    """The call's result by a template, or else `BLOCKED`, what is known of the call, and whether
+    its parts are to keep their sizes, since it may yet become dynamic as a whole."""
+    trie = thread.cursor.trie
+    known = trie.calls.get(key.name)
+    if thread.tracer and (thread.tracer.takes(key.operands) or not isinstance(known, CallTemplate)):
+        raise Unkeyable
+    result, resizing = look_up_dynamic(thread, key, is_measured=known is _MEASURED)
+    if result is not BLOCKED:
+        return result, None, False
+    is_left_to_parts = bool(resizing and resizing.leaves_it_to_parts)
+    if resizing and resizing.wants_trace and not isinstance(known, _Skipped):
+        known = resizing
+    elif is_left_to_parts and thread.cursor.sizes:
+        known = None
+    elif known is None:
+        known = _sight(thread, key.name)
+    elif isinstance(known, CallTemplate) and (thread.tracer or not trie.verifying):
+        result = apply(thread, known, key.operands, key.at)
+    is_hopeless = isinstance(known, Attempts) and not known.has_hope
+    return result, known, not (is_hopeless or is_left_to_parts)
 
 
 def _sight(thread: Thread, name: Hashable) -> Attempts | None:

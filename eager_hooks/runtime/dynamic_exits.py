@@ -7,7 +7,7 @@ from eager_hooks.base import mishaps, tuning
 from eager_hooks.core.trie import TrieNode
 from eager_hooks.ir.graphs import Graph
 from eager_hooks.ir.region import Formula, Region, TensorType
-from eager_hooks.ir.sizes import Sizes, evaluator
+from eager_hooks.ir.sizes import Dim, Sizes, evaluator
 
 
 class GraphForAllSizes:
@@ -40,14 +40,13 @@ class Frequencies:
 
     def __init__(self, end: TrieNode) -> None:
         """A formula that XLA need not know, such as an index, does not tell sets apart."""
-        kinds = [
-            kind
-            for node in end.ops()
-            for position, kind in enumerate((*node.op.kinds, *node.op.results))
-            if type(kind) is TensorType
-            or (type(kind) is Formula and position in node.op.spec.static)
-        ]
-        dims = (dim for k in kinds for dim in (k.shape if type(k) is TensorType else k.elements))
+        dims: list[Dim] = []
+        for node in end.ops():
+            for position, kind in enumerate((*node.op.kinds, *node.op.results)):
+                if isinstance(kind, TensorType):
+                    dims += kind.shape
+                elif isinstance(kind, Formula) and position in node.op.spec.static:
+                    dims += kind.elements
         #: Gives the sizes that matter, from those of the path's symbols.
         self.key = evaluator({dim: None for dim in dims if not isinstance(dim, int)})
         self._counts: dict[Sizes, int] = {}

@@ -54,8 +54,12 @@ def _seconds_lost(builder: Builder, place: int) -> float:
         with hooks.stepping_aside():
             graph, tensors = Graph(region, support_for), list(map(_made_up, region.inputs))
             ok, *arrays = map(builder.target.upload, [kernels.constant(True), *tensors])
-            on_xla = _best(lambda: jax.block_until_ready(executable(ok, arrays)))
-            return on_xla - _best(lambda: (graph.run(tensors), kernels.wait()))
+
+            def as_a_graph() -> None:
+                graph.run(tensors)
+                kernels.wait()
+
+            return _best(lambda: jax.block_until_ready(executable(ok, arrays))) - _best(as_a_graph)
     except (RuntimeError, tf_private.KernelError):  # it cannot be judged on such inputs
         return 0.0
 

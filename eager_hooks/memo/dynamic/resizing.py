@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import tensorflow as tf
 from absl import logging
 
 from eager_hooks.base import tuning
 from eager_hooks.base.errors import VerificationError
 from eager_hooks.base.sites import user_line, user_site
 from eager_hooks.core.cursor import Cursor
-from eager_hooks.core.lazy import EagerTensor, LazyTensor
-from eager_hooks.core.operands import of_real
 from eager_hooks.core.trie import Trie
-from eager_hooks.ir.interpreter import interpret
-from eager_hooks.ir.region import Literal, formula, tensor_type
-from eager_hooks.ir.sizes import Dim, Sample, Untraceable, need, settled
-from eager_hooks.memo import results
+from eager_hooks.ir.sizes import Sample, Untraceable
+from eager_hooks.memo.dynamic.arguments import SymbolicArguments
 from eager_hooks.memo.dynamic.templates import DynamicTemplate, Prelude, bind, split
 from eager_hooks.memo.dynamic.tracers import Traced, Tracer
 from eager_hooks.memo.dynamic.witnesses import Witness
-from eager_hooks.memo.keys import ATTACHED, Key
-from eager_hooks.memo.stand_ins import replace
+from eager_hooks.memo.keys import Key
 from eager_hooks.memo.templates import BLOCKED, apply
 from eager_hooks.runtime.threads import Thread
 
@@ -86,18 +79,6 @@ class Resizing:
         elif self._is_new:  # the same call at another site is the best guess
             self._variants = trie.calls.get(skeleton)
 
-    @staticmethod
-    def of(thread: Thread, key: Key, *, is_measured: bool = False) -> Resizing | None:
-        """The caller has the lock. A call that `is_measured` has sizes that depend on values."""
-        cursor = thread.cursor
-        if thread.keeps_sizes or not (
-            (is_measured and cursor.trie.takes_dynamic) or cursor.may_go_dynamic()
-        ):
-            return None
-        return (
-            Resizing(thread, key, is_measured=is_measured) if thread.takes_whole_calls() else None
-        )
-
     def apply(self) -> Any:
         """The call's result by a template that it has, or `BLOCKED`. The caller has the lock."""
         if not self._variants or self._thread.cursor.trie.verifying:
@@ -119,28 +100,18 @@ class Resizing:
 
     def run(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Runs the real Python, and then traces it or verifies its template."""
-        templates = self._variants.templates
+        templates, trie = self._variants.templates, self._thread.cursor.trie
         templates[:] = [each for each in templates if each.assumptions.hold()]
         real = Witness(self._thread, function, args, kwargs, self._key.operands)
-        if not (self._thread.cursor.trie.verifying and self._verify(real)):
-            self._variants.add(
-                self._thread.cursor.trie, real, lambda: self._trace(real, function, args, kwargs)
-            )
+        if not (trie.verifying and self._verify(real)):
+            self._variants.add(trie, real, lambda: self._trace(real, function, args, kwargs))
         return real.result
 
     def _verify(self, real: Witness) -> bool:
         """False if no template serves the call."""
         for template in self._variants.templates if real.template else ():
             if found := bind(self._thread, template, self._key.operands, self._numbers):
-                operands, sizes = found
-                values: Any = real.operands()
-                values.update(
-                    (n, operands[n]._real) for n in range(len(self._key.operands), len(operands))
-                )
-                constants = [each.at(sizes).tensor for each in template.constants]
-                values.update(enumerate(constants, -len(constants)))
-                interpret(template.program, values)
-                if not real.agrees(template, values.__getitem__):
+                if not real.confirms(template, *found):
                     self._variants.templates.remove(template)
                     raise VerificationError(
                         f"A remembered call at {user_line()} would have been wrong: with these "
@@ -149,50 +120,40 @@ class Resizing:
                 return True
         return False
 
-    def _trace(self, real: Witness, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Equal numbers get one symbol, so whatever the Python has found equal stays so."""
+    def _trace(
+        self,
+        real: Witness,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+    ) -> DynamicTemplate:
         operands, numbers = self._key.operands, self._numbers
-        in_reach: list[Any] = []
-        _with_numbers(arguments, lambda tensor: in_reach.append(tensor._id) or tensor, int)
-        hidden = {n for each in operands if each._id not in in_reach for n in each._kind.shape}
-        changing = (n for n, steady in zip(numbers, self._steady, strict=True) if steady is None)
-        sample = Sample()
-        symbols = {
-            n: sample.new_symbol(n) for n in dict.fromkeys(changing) if n > 1 and n not in hidden
-        }
-        traced, hits = Traced(self._thread, sample), collections.Counter[int]()
-
-        def integer(number: int) -> Any:
-            hits[number] += 1
-            found = symbols.get(number)
-            return number if found is None else traced.constant(formula(tf.int32, (), (found,)))
-
-        def tensor(value: Any) -> Any:
-            operand: Any = value if type(value) is LazyTensor else of_real(value)
-            if operand is None:
-                return value
-            type_ = operand._kind
-            if type(operand) is not Literal:
-                shape: tuple[Dim, ...] = tuple(symbols.get(n, n) for n in type_.shape)
-                return traced.operand(value, tensor_type(type_.give_enum(), shape))
-            if type_.dtype.is_bool:
-                return value
-            hits.update(operand.elements)
-            elements = tuple(symbols.get(n, n) for n in operand.elements)
-            return traced.constant(formula(type_.dtype, type_.shape, elements))
-
-        with sample:
-            need(all(settled(each) < 1 << 31 for each in symbols.values()))
-            args, kwargs = _with_numbers(arguments, tensor, integer)
-            dims = sum(len(each._kind.shape) for each in operands if not each._kind.is_variable)
-            integers = collections.Counter(numbers[: len(numbers) - dims])
-            # An integer in a container that cannot hold a tensor would be taken for dynamic.
-            need(all(hits[number] >= integers[number] for number in symbols))
-            pattern = [symbols.get(number, number) for number in numbers]
-            return Tracer(traced, function, operands, real).trace(args, kwargs, pattern)
+        changing = [n for n, steady in zip(numbers, self._steady, strict=True) if steady is None]
+        traced = Traced(self._thread, Sample())
+        with traced.sample:
+            given = SymbolicArguments(traced, (args, kwargs), operands, numbers, changing)
+            tracer = Tracer(traced, function, operands, real)
+            return tracer.trace(given.args, given.kwargs, given.pattern)
 
 
-def along_edge(thread: Thread, key: Key) -> Any:
+def look_up_dynamic(
+    thread: Thread, key: Key, *, is_measured: bool = False
+) -> tuple[Any, Resizing | None]:
+    """The call's result by a dynamic template, or `BLOCKED`, and its `Resizing` if it has one.
+
+    The caller has the lock. A call that `is_measured` has sizes that depend on values.
+    """
+    cursor, result = thread.cursor, _along_edge(thread, key)
+    if result is not BLOCKED or thread.keeps_sizes:
+        return result, None
+    may_be_dynamic = (is_measured and cursor.trie.takes_dynamic) or cursor.may_go_dynamic()
+    if not (may_be_dynamic and thread.takes_whole_calls()):
+        return BLOCKED, None
+    resizing = Resizing(thread, key, is_measured=is_measured)
+    return resizing.apply(), resizing
+
+
+def _along_edge(thread: Thread, key: Key) -> Any:
     """The call's result by the dynamic edge that the hot path would take, or `BLOCKED`."""
     cursor = thread.cursor
     if not cursor.node.has_dynamic_edges or key.at(cursor) in cursor.node.edges:
@@ -220,27 +181,3 @@ def _apply(
 
 def _where_equal(some: Sequence[Any], others: Sequence[Any]) -> tuple[int | None, ...]:
     return tuple([a if a == b else None for a, b in zip(some, others, strict=True)])
-
-
-def _with_numbers(value: Any, tensor: Callable[[Any], Any], integer: Callable[[int], Any]) -> Any:
-    """`value` with its tensors and integers changed, and the tensors that Keras hangs on those."""
-
-    def change(leaf: Any) -> Any:
-        kind = type(leaf)
-        if kind is int:
-            return integer(leaf)
-        if kind is slice:
-            return slice(change(leaf.start), change(leaf.stop), leaf.step)
-        if kind is tf.TensorShape and leaf.is_fully_defined():
-            dims = list(map(integer, leaf.as_list()))
-            return dims if LazyTensor in map(type, dims) else leaf
-        if kind is not LazyTensor and kind is not EagerTensor:
-            return leaf
-        made, extras = tensor(leaf), results.attached(leaf)
-        for name in extras.keys() & ATTACHED if made is leaf or not results.attached(made) else ():
-            extra = made if extras[name] is leaf else replace(change, extras[name])
-            if made is not leaf:
-                made.__dict__[name] = extra
-        return made
-
-    return replace(change, value)

@@ -5,6 +5,7 @@ one, as in a graph. The ops go to no region. They run on the values of one real 
 which checks each size rule against the kernel, and the results against those of the real Python.
 """
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -235,6 +236,4 @@ def _with_operands(template: CallTemplate, order: Sequence[int]) -> CallTemplate
             new.update({first + n: len(new) + n for n in range(count)})
         first += count
     leaves = [new.get(number, number) for number in template.leaves]
-    return CallTemplate(
-        **template.parts() | {"arity": len(order), "entries": entries, "leaves": leaves}
-    )
+    return dataclasses.replace(template, arity=len(order), entries=entries, leaves=leaves)

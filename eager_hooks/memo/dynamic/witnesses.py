@@ -9,9 +9,11 @@ import tensorflow as tf
 from eager_hooks.base import tf_private
 from eager_hooks.base.atomic import lock, no_gc
 from eager_hooks.core.lazy import LazyTensor, Moment
-from eager_hooks.core.operands import Operand, on_host
+from eager_hooks.core.operands import Operand, as_variable, on_host
 from eager_hooks.core.variables import VariableState
 from eager_hooks.ir import kernels
+from eager_hooks.ir.interpreter import interpret
+from eager_hooks.ir.sizes import Sizes
 from eager_hooks.ir.specs import Signature
 from eager_hooks.memo import results
 from eager_hooks.memo.recordings import record
@@ -34,7 +36,7 @@ class Witness:
         with no_gc, lock:
             _compute(thread)
             self._before = {
-                n: each.value_on_host() for n, each in enumerate(operands) if _is_variable(each)
+                n: x.value_on_host() for n, x in enumerate(operands) if type(x) is VariableState
             }
         self._start = Moment()
         self.result, template = record(thread, function, args, kwargs, operands)
@@ -53,6 +55,15 @@ class Witness:
                 values[position] = on_host(operand)
         return values
 
+    def confirms(self, template: CallTemplate, operands: Sequence[Operand], sizes: Sizes) -> bool:
+        """Runs a template on the call's values, and those of its prelude, and compares."""
+        values: dict[Any, tf.Tensor] = self.operands()
+        values.update((n, on_host(operands[n])) for n in range(len(self._operands), len(operands)))
+        constants = [each.at(sizes).tensor for each in template.constants]
+        values.update(enumerate(constants, -len(constants)))
+        interpret(template.program, values)
+        return self.agrees(template, values.__getitem__)
+
     def agrees(self, template: CallTemplate, value_of: Callable[[int], tf.Tensor]) -> bool:
         """Whether a run of the template on `operands()` has given the same, bit for bit."""
         own, (shape, leaves) = self.template, results.take_apart(self.result, self._start)
@@ -61,17 +72,17 @@ class Witness:
         # Other products can give the same bits here, and yet not for other sizes or in a gradient.
         if tf_private.is_deterministic() and _arithmetic(template) != _arithmetic(own):
             return False
+        ids = [operand._id for operand in self._operands]
         for leaf, number in zip(leaves, template.leaves, strict=True):
-            is_operand = leaf._id is not None and any(leaf._id == x._id for x in self._operands)
-            if is_operand or 0 <= number < len(self._operands):
-                if not (
-                    0 <= number < len(self._operands) and self._operands[number]._id == leaf._id
-                ):
-                    return False
-            elif not _are_equal(on_host(leaf), value_of(number)):
+            if 0 <= number < len(ids):  # the call must then give back that very operand
+                is_right = leaf._id == ids[number]
+            else:
+                is_new = leaf._id is None or leaf._id not in ids
+                is_right = is_new and _are_equal(on_host(leaf), value_of(number))
+            if not is_right:
                 return False
         with no_gc, lock:
-            after = {n: self._operands[n].value_on_host() for n in own.written}
+            after = {n: as_variable(self._operands[n]).value_on_host() for n in own.written}
         return all(_are_equal(x, kernels.read(value_of(n), x.dtype)) for n, x in after.items())
 
 
@@ -84,10 +95,6 @@ def _arithmetic(template: CallTemplate) -> list[str]:
 def _compute(thread: Thread) -> None:
     thread.catch_up()
     thread.settle()
-
-
-def _is_variable(operand: Operand) -> bool:
-    return type(operand) is VariableState
 
 
 def _are_equal(a: tf.Tensor, b: tf.Tensor) -> bool:

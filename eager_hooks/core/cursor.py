@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol, TypeVar
 
 import tensorflow as tf
@@ -17,7 +17,7 @@ from eager_hooks.core.templates import Event, Template
 from eager_hooks.core.trie import Edge, Trie, TrieNode
 from eager_hooks.core.variables import VariableState
 from eager_hooks.ir.region import Formula, Literal, TensorType
-from eager_hooks.ir.sizes import Dim, Sizes, symbol
+from eager_hooks.ir.sizes import Dim, Sizes, Steady, symbol, where_equal
 from eager_hooks.ir.specs import Signature
 
 T = TypeVar("T", bound=Template)
@@ -51,8 +51,9 @@ class Cursor:
     #: Whether one of its pending ops may raise, and the ops that the program must wait for.
     guarded = False
     awaited: tuple[TrieNode, ...] = ()
-    #: For each tape that is recording, the ids that it has been following in earlier regions.
-    carried: Sequence[set[int]] = ()
+    #: For each tape that is recording, the ids that it has been following in earlier regions. Those
+    #: of dynamic tensors have their types there.
+    carried: Sequence[Mapping[int | None, TensorType | None]] = ()
     #: The node at which it left the paths that the trie had, if it has.
     fork: TrieNode | None = None
     kernel_seconds = 0.0
@@ -122,7 +123,7 @@ class Cursor:
             return None
         if constants:
             self.sources |= constants
-        if sizes:
+        if sizes and grown:
             self.sizes, self.is_resized = grown, True
         self.results |= references
         self.node = edge.target
@@ -175,11 +176,7 @@ class Cursor:
             if isinstance(general, Signature):
                 slot_of.update(enumerate(node.results, template.arity + len(types)))
                 types += general.results
-                # Checks of a template's own constants held when it was recorded, for those sizes.
-                checked = () if general.dims else general.spec.checked
-                if general.spec.may_raise and not (
-                    checked and all(numbers[position] < 0 for position in checked)
-                ):
+                if general.spec.may_raise and not template.has_checked(general, numbers):
                     edge.checks.append(node)
         edge.target = node
         edge.results = [(slot_of[n], types[n - template.arity]) for n in template.outputs]
@@ -228,19 +225,30 @@ class Cursor:
     def note(self, event: Event, operands: Sequence[Operand] = ()) -> None:
         """Adds a tape's event at a point where no cut may come. The caller has the lock."""
         self.shut()
-        node = self.node
-        sizes: Sizes = ()
-        if (
-            event.type
-            and not event.type.is_variable
-            and (node.has_dynamic_edges or self.may_go_dynamic())
-        ):
-            sizes = () if self.trie.verifying else event.type.shape
-            node.has_dynamic_edges |= bool(sizes)
-        template = Template.of_dynamic_event(event) if sizes else Template.of_event(event)
+        template, sizes = Template.of_event(event), tuple[int, ...]()
+        if event.type and None in (steady := self._steady_shape(event, operands[0])):
+            template = Template.of_dynamic_event(event, steady)
+            sizes = tuple([n for n, m in zip(event.type.shape, steady, strict=True) if m is None])
         edge = self.edge_for(template, operands, sizes, grow=True)
         assert edge
         self.advance(edge, operands, self.mode, sizes)
+
+    def _steady_shape(self, event: Event, operand: Operand) -> Steady:
+        """None for each dimension that is dynamic already, or that has changed at this event."""
+        trie, identity = self.trie, operand._id
+        if operand._kind.is_variable or trie.verifying or not trie.takes_dynamic:
+            return ()
+        earlier = (types.get(identity) for types in self.carried)
+        shape = (next(filter(None, earlier), None) or self.type_of(operand)).give_shape()
+        here = self.node, event.kind, operand._kind.outline
+        place = here, user_site()
+        if place not in trie.steady:  # the same event at another site is the best guess
+            guess = trie.steady.get(here, shape)
+            shape = guess if where_equal(guess, shape) == guess else shape
+        steady = trie.steady_at(place, shape)
+        if None in steady:
+            trie.steady[here] = steady
+        return steady
 
     def to_carry(self, template: Template, operands: Sequence[Operand]) -> list[Operand]:
         """The operands that a tape follows from an earlier region, and this one has yet to meet."""

@@ -86,6 +86,10 @@ class Piece:
             slot: identity for slot in sorted(values) if (identity := values[slot]._id) is not None
         }
 
+    def dynamic_type(self, slot: int) -> TensorType | None:
+        found = self.cursor.dynamic_slots().get(slot) if self.cursor.sizes else None
+        return found if isinstance(found, TensorType) else None
+
     def operand(self, slot: int, kind: TensorType) -> Operand:
         """The value in a slot. If no gradient needs it, it may have only a type and an id."""
         if not self.is_over:

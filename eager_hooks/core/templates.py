@@ -1,12 +1,13 @@
 """A template: ops on numbered values, in a form that can join a region at any point."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Literal as OneOf
 from typing import NamedTuple
 
 from eager_hooks.ir.interpreter import Instruction
 from eager_hooks.ir.region import Formula, Literal, TensorType, tensor_type
-from eager_hooks.ir.sizes import Dim, Sizes, symbol
+from eager_hooks.ir.sizes import Dim, Sizes, Steady, symbol
 from eager_hooks.ir.specs import Signature
 
 
@@ -76,6 +77,12 @@ class Template:
             self.inputs.update([number for number in numbers if 0 <= number < arity])
             self.written.update([numbers[position] for position in label.written])
 
+    def has_checked(self, op: Signature, numbers: Sequence[int]) -> bool:
+        """Whether an op's check is on literals alone, so that it held for good when recorded."""
+        checked = [numbers[position] for position in op.spec.checked]
+        are_literals = all(n < 0 and type(self.constants[n]) is Literal for n in checked)
+        return bool(checked) and are_literals and not op.dims
+
     @staticmethod
     def of_op(signature: Signature, *, is_taped: bool) -> "Template":
         arity = len(signature.kinds)
@@ -88,11 +95,12 @@ class Template:
         return Template(len(operands), [Entry(event, operands)], ())
 
     @staticmethod
-    def of_dynamic_event(event: Event) -> "Template":
-        """Each dimension of the event's tensor is a symbol."""
+    def of_dynamic_event(event: Event, steady: Steady) -> "Template":
+        """Each dimension of the event's tensor that is not steady is a symbol."""
         assert event.type
-        shape = tuple(map(symbol, range(len(event.type.shape))))
+        symbols = map(symbol, itertools.count())
+        shape = tuple([next(symbols) if dim is None else dim for dim in steady])
         type_ = tensor_type(event.type.give_enum(), shape)
         template = Template.of_event(Event(event.kind, type_))
-        template.types, template.symbols = [type_], len(shape)
+        template.types, template.symbols = [type_], steady.count(None)
         return template

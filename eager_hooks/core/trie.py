@@ -6,8 +6,9 @@ The values of a path are numbered in the order in which they turn up. Such a num
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from operator import eq
 from typing import Generic, NamedTuple, TypeVar
 
 from eager_hooks.backend import Backend
@@ -18,7 +19,7 @@ from eager_hooks.core.templates import Event, Label, Template
 from eager_hooks.ir import kernels
 from eager_hooks.ir.ranges import Range
 from eager_hooks.ir.region import Attrs, Formula, Literal, Op, TensorType
-from eager_hooks.ir.sizes import Sizes, symbols_in
+from eager_hooks.ir.sizes import Sizes, Steady, symbols_in, where_equal
 from eager_hooks.ir.specs import Kernel, OpSpec, Signature
 
 T = TypeVar("T", bound=Template, covariant=True)
@@ -147,15 +148,13 @@ class TrieNode:
                 yield slot, kind
 
     def is_resized_in(self, other: TrieNode) -> bool:
-        """Whether a sibling does the same at the same site, on tensors of other sizes."""
-        return self.label != other.label and self._outline == other._outline
-
-    @property
-    def _outline(self) -> object:
-        label = self.label
-        if isinstance(label, Event):
-            return self.site, self.operands, label.kind, label.type and label.type.outline
-        return self.site, self.operands, label.spec, [type_.outline for type_ in label.types]
+        """Whether a sibling runs the same op at the same site, on other sizes that are static."""
+        one, two = self.signature, other.signature
+        if not (one and two) or one.dims or two.dims or one.spec is not two.spec:
+            return False
+        outlines = ([type_.outline for type_ in op.types] for op in (one, two))
+        is_alike = (self.site, self.operands) == (other.site, other.operands) and eq(*outlines)
+        return is_alike and (one.kinds, one.results) != (two.kinds, two.results)
 
     @property
     def kernel(self) -> Kernel:
@@ -249,6 +248,7 @@ class Trie:
         self.tallies = BoundedCache[Hashable, int](limit)
         #: The sites at which paths have forked by sizes alone.
         self.resized = BoundedCache[Site, None](limit)
+        self.steady = BoundedCache[Hashable, Steady](limit)
         #: For each line that opens a tape: in how many ways its pieces have followed each other.
         self.tapes_sequences = BoundedCache[Line, int](limit)
         self.forget_paths()
@@ -271,10 +271,16 @@ class Trie:
         count = self.tallies[key] = self.tallies.get(key, 0) + 1
         return count
 
-    def forget_variety(self) -> None:
-        """Paths have differed so far for a reason that is gone."""
+    def steady_at(self, place: Hashable, numbers: Steady) -> Steady:
+        """Notes the numbers, and gives what they have always been at this place."""
+        steady = self.steady[place] = where_equal(self.steady.get(place, numbers), numbers)
+        return steady
+
+    def forget_variety(self, tapes: Iterable[Line]) -> None:
+        """Paths, and the pieces of these tapes, have differed so far for a reason that is gone."""
         self.tallies.clear()
-        self.tapes_sequences.clear()
+        for line in tapes:
+            self.tapes_sequences.pop(line, None)
 
     def make_room(self) -> None:
         """Counts a node, an edge or a note that is about to be added."""

@@ -54,7 +54,7 @@ class VirtualTape(tf_private.Tape):
         #: The objects behind its own `watch` events.
         self.watched: dict[tuple[Piece, TrieNode], Any] = {}
         #: The ids of the values that it was following when their regions were cut.
-        self.carried: set[int] = set()
+        self.carried: dict[int | None, TensorType | None] = {}
         self.has_given_gradient = False
         #: Whether the gradient that is being asked for is to be taken piece by piece.
         self.goes_piecewise = False
@@ -185,10 +185,10 @@ class Tapes:
             self._end_span(tape)
         piece.end()
         self._piece, tracked = lambda: None, piece.cursor.node.tracked
-        followed = [identity for slot, identity in piece.ids().items() if tracked >> slot & 1]
+        followed = {x: piece.dynamic_type(n) for n, x in piece.ids().items() if tracked >> n & 1}
         for tape in self.alive():
             if tape.spans[-1].piece is piece:
-                tape.carried.update(followed)
+                tape.carried.update(followed.items())
         self._bytes_to_sweep -= piece.bytes
         if self._bytes_to_sweep < 0:
             self._sweep()
@@ -219,7 +219,7 @@ class Tapes:
                     self.release(tape)
 
     def release(self, tape: VirtualTape) -> None:
-        tape.tapes, tape.spans, tape.watched, tape.carried = None, [], {}, set()
+        tape.tapes, tape.spans, tape.watched, tape.carried = None, [], {}, {}
 
     def _end_span(self, tape: VirtualTape) -> Cursor:
         piece, start, _ = self.recording.pop(tape)

@@ -98,6 +98,12 @@ class Size:
 Dim: TypeAlias = int | Size
 #: A value for each symbol. To rename symbols, the values are sizes themselves.
 Sizes: TypeAlias = Sequence[Any]
+#: What some numbers have always been, with None for those that have changed.
+Steady: TypeAlias = tuple[int | None, ...]
+
+
+def where_equal(some: Sequence[int | None], others: Sequence[int | None]) -> Steady:
+    return tuple([a if a == b else None for a, b in zip(some, others, strict=True)])
 
 
 def symbol(index: int) -> Size:

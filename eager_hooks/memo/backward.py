@@ -156,7 +156,7 @@ class Gradient:
                 real = Witness(thread, function, self._args, self._kwargs, operands)
                 trace = functools.partial(self._trace, prepare, forward, operands, real)
                 result = real.result
-                template = backward.variants.add(thread.cursor.trie, real, trace)
+                template = backward.variants.add(thread, real, trace)
             else:
                 backward.recordings += 1
                 result, template = record(thread, function, self._args, self._kwargs, operands)

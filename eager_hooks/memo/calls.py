@@ -119,7 +119,9 @@ def _miss(
         if result is not BLOCKED:
             return result
         if isinstance(known, _Skipped):
-            return _run_skipped(thread, function, args, kwargs, known.name)
+            result = thread.uncaught(function, args, kwargs)
+            thread.count_host_op(known.name, reasons.SKIPPED)
+            return result
         depth, kept_sizes = thread.depth, thread.keeps_sizes
         try:
             thread.keeps_sizes |= keeps_sizes
@@ -201,20 +203,6 @@ def _run(
         calls[name] = _MEASURED
     elif template:
         calls[name] = template
-    return result
-
-
-def _run_skipped(
-    thread: Thread, function: Function, args: Sequence[Any], kwargs: dict[str, Any], op: str
-) -> Any:
-    """Runs the call as plain eager, so that the calls inside it do not look for templates too."""
-    try:
-        thread.cursor.shut()
-        thread.is_catching = False
-        result = function(*args, **kwargs)
-    finally:
-        thread.is_catching = None
-    thread.count_host_op(op, reasons.SKIPPED)
     return result
 
 

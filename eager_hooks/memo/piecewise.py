@@ -77,7 +77,8 @@ def _piece_by_piece(
         _go_back(thread, piece, spans[piece], sums)
         _cut(thread, tuning.LOOP_OPS)
     _cut(thread, 0)
-    totals = {each: tf_private.aggregate(sums[each]) for each in wanted if sums[each]}
+    # The rows of a sparse gradient come in other numbers each time, so no region could repeat.
+    totals = {x: thread.uncaught(tf_private.aggregate, [sums[x]], {}) for x in wanted if sums[x]}
     return list(map(totals.get, wanted))
 
 

@@ -107,6 +107,17 @@ class Thread(Runner):
                 self.is_catching = None
         return bool(self.is_catching)
 
+    def uncaught(
+        self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        """Runs a call as plain eager, so that the calls inside it do not look for templates."""
+        try:
+            self.cursor.shut()
+            self.is_catching = False
+            return function(*args, **kwargs)
+        finally:
+            self.is_catching = None
+
     def is_current(self) -> bool:
         return self is self._current()
 

@@ -11,7 +11,7 @@ X = tf.ones([9])
 HALVE = tf.function(lambda x: x * 0.5)
 LOSING = {
     "a read after every op": lambda step: float((X * 2.0)[0]),
-    "code that never repeats": lambda step: tf.ones([9 + step]) * 2.0,
+    "code that never repeats": lambda step: tf.nn.leaky_relu(X, alpha=step / 1e4),
     "all tf.function": lambda step: HALVE(X),
 }
 

@@ -258,20 +258,18 @@ def test_new_sizes_add_nothing_to_the_trie_or_the_heap():
 
 
 def test_verify_finds_a_template_that_serves_too_many_sizes(monkeypatch):
-    def step(n):
-        return tf.tile(data(n, 3), [n - 5, 1]).numpy()
+    def spoil():
+        for variants in current.thread.trie.calls.values():
+            for template in getattr(variants, "templates", ()):
+                template.constants = [x.at([40] * template.symbols) for x in template.constants]
 
     def run():
-        with fresh(verify=True):
-            for n in WARM:
-                step(n)
-            template = next(
-                v for v in current.thread.trie.calls.values() if getattr(v, "templates", None)
-            ).templates[0]
-            template.constants = [each.at([40] * template.symbols) for each in template.constants]
-            step(50)
+        for n in [*WARM, 50]:
+            if n == 50:
+                spoil()
+            tf.tile(data(n, 3), [n - 5, 1]).numpy()
 
-    with pytest.raises(AssertionError, match="dynamic template"):
+    with pytest.raises(AssertionError, match="dynamic template"), fresh(verify=True):
         run()
 
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import tfr_expand
 from eager_hooks.base import tuning
+from eager_hooks.ir.size_rules import RULES
 from eager_hooks.runtime.exits import Exit
 from eager_hooks.runtime.process import current
 from tests.support import assert_close, computed, counting, in_graphs, on_xla, to_numpy
@@ -157,7 +158,9 @@ def test_shapes_that_keep_changing_stop_compiling():
     assert 1 <= grown.compiles <= 10
 
 
-def test_the_stable_stretch_behind_a_growing_tensor_still_fuses():
+def test_the_stable_stretch_behind_a_growing_op_with_no_size_rule_still_fuses(monkeypatch):
+    monkeypatch.delitem(RULES, "ConcatV2")
+    monkeypatch.delitem(RULES, "Mean")
     w = tf.random.stateless_normal([32, 32], [1, 2]) / 6
 
     def decode(steps):

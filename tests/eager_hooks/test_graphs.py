@@ -162,7 +162,7 @@ def test_new_sparse_indices_cut_nothing_and_bad_ones_raise_at_the_op():
 
 def test_an_op_whose_shapes_depend_on_values_stays_outside():
     def program():
-        return [tf.unique(tf.cast(X[0] * float(n), tf.int32))[0] * 2 for n in range(6)]
+        return [tf.unique(tf.floor(X[0] * float(n)))[0].numpy() for n in range(6)]
 
     want = to_numpy(program())
     with in_graphs():

@@ -19,8 +19,14 @@ from tests.ops.calls import SAMPLES, run_kernel, value
 from tfr_expand.passes.support import support_for
 
 _SPARSE = {"a_indices": np.int64([[0, 1], [1, 0], [1, 1]]), "a_values": array((3,))}
-# The table has only ops with a lowering.
+# The table has only ops with a lowering, and its indices of `SparseToDense` have other ranks.
 MORE = {
+    "SparseToDense": {
+        "sparse_indices": _SPARSE["a_indices"],
+        "output_shape": np.int64([4, 5]),
+        "sparse_values": _SPARSE["a_values"],
+        "default_value": np.float32(0),
+    },
     "SparseTensorDenseMatMul": {**_SPARSE, "a_shape": np.int64([4, 5]), "b": array((5, 6))},
 }
 ROWS, TRIALS = 6, 40

@@ -16,11 +16,17 @@ from eager_hooks.ir.size_rules._table import (
 from eager_hooks.ir.sizes import Dim, equal, need, same
 
 
-@rule("Fill StatelessRandomNormalV2 StatelessRandomUniformV2 StatelessTruncatedNormalV2")
+@rule("Fill")
 def _given_shape(attrs: Attrs, shape: Operand, *rest: Operand) -> Shape:
     need(all(dim >= 0 for dim in shape.values))
     fix(*rest)
     return shape.values
+
+
+@rule("StatelessRandomNormalV2 StatelessRandomUniformV2 StatelessTruncatedNormalV2")
+def _draw(attrs: Attrs, shape: Operand, key: Operand, counter: Operand, alg: Operand) -> Shape:
+    same(alg.value, int(alg.value))
+    return _given_shape(attrs, shape, key, counter, alg)
 
 
 @rule("Range")

@@ -11,8 +11,7 @@ from eager_hooks.base import tuning
 from eager_hooks.base.errors import VerificationError
 from eager_hooks.base.sites import user_line, user_site
 from eager_hooks.core.cursor import Cursor
-from eager_hooks.core.trie import Trie
-from eager_hooks.ir.sizes import Sample, Untraceable
+from eager_hooks.ir.sizes import Sample, Untraceable, where_equal
 from eager_hooks.memo.dynamic.arguments import SymbolicArguments
 from eager_hooks.memo.dynamic.templates import DynamicTemplate, Prelude, bind, split
 from eager_hooks.memo.dynamic.tracers import Traced, Tracer
@@ -35,7 +34,7 @@ class Variants:
         return self._failures < tuning.MAX_FAILED_TRACES and not is_full
 
     def add(
-        self, trie: Trie, real: Witness, trace: Callable[[], DynamicTemplate]
+        self, thread: Thread, real: Witness, trace: Callable[[], DynamicTemplate]
     ) -> DynamicTemplate | None:
         """Any exception means only that the call's Python needs the sizes."""
         if real.template is None:
@@ -47,7 +46,7 @@ class Variants:
             logging.vlog(1, "The call at %s keeps its sizes: %r", user_line(), error, exc_info=True)
             self._failures += 1
             return None
-        trie.forget_variety()
+        thread.cursor.trie.forget_variety(tape.line for tape in thread.tapes.recording)
         return self.templates[-1]
 
 
@@ -59,10 +58,9 @@ class Resizing:
         trie = thread.cursor.trie
         skeleton, self._numbers = split(key.name, key.operands)
         numbers = self._numbers
-        # What the numbers have always been at this site, with None where they have changed.
-        before: Any = trie.calls.get(place := (user_site(), skeleton))
-        seen = trie.calls[place] = _where_equal(before or numbers, numbers)
-        self._is_new = before is None
+        place = user_site(), skeleton
+        self._is_new = place not in trie.steady
+        seen = trie.steady_at(place, numbers)
         # A size that is 3 just now must not take an axis that is always 3 with it.
         changed = {n for n, steady in zip(numbers, seen, strict=True) if steady is None and n > 1}
         self._is_ambiguous = not changed.isdisjoint(seen)
@@ -70,7 +68,7 @@ class Resizing:
         if None not in seen:  # nothing has changed here yet, but the path may know better
             types = map(thread.cursor.type_of, key.operands)
             dims = [dim for type_ in types if not type_.is_variable for dim in type_.shape]
-            self._steady = _where_equal(seen, (*numbers[: len(numbers) - len(dims)], *dims))
+            self._steady = where_equal(seen, (*numbers[: len(numbers) - len(dims)], *dims))
         self._variants: Any = None
         if is_measured or None in self._steady:
             name = skeleton, self._steady
@@ -100,11 +98,11 @@ class Resizing:
 
     def run(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Runs the real Python, and then traces it or verifies its template."""
-        templates, trie = self._variants.templates, self._thread.cursor.trie
+        templates, thread = self._variants.templates, self._thread
         templates[:] = [each for each in templates if each.assumptions.hold()]
-        real = Witness(self._thread, function, args, kwargs, self._key.operands)
-        if not (trie.verifying and self._verify(real)):
-            self._variants.add(trie, real, lambda: self._trace(real, function, args, kwargs))
+        real = Witness(thread, function, args, kwargs, self._key.operands)
+        if not (thread.cursor.trie.verifying and self._verify(real)):
+            self._variants.add(thread, real, lambda: self._trace(real, function, args, kwargs))
         return real.result
 
     def _verify(self, real: Witness) -> bool:
@@ -177,7 +175,3 @@ def _apply(
         if template.assumptions.hold() and (found := bind(thread, template, key.operands, numbers)):
             return apply(thread, template, found[0], key_for, found[1])
     return BLOCKED
-
-
-def _where_equal(some: Sequence[Any], others: Sequence[Any]) -> tuple[int | None, ...]:
-    return tuple([a if a == b else None for a, b in zip(some, others, strict=True)])

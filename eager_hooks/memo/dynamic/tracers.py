@@ -198,6 +198,7 @@ class Tracer(Recording):
             counts.nodes = nodes
         if plain is None or not self._real.agrees(plain, self._value):
             raise Untraceable("it does something else where sizes are unknown")
+        plain = _with_static_ops(plain, self._real.template)
         prelude = self._prelude(plain) if self._measured else None
         order = [*range(plain.arity), *self._measured]
         return DynamicTemplate(
@@ -222,6 +223,24 @@ class Tracer(Recording):
         for constant in constants.values():  # one that needs a measured size raises `IndexError`
             constant.at(self._sample.values[: self._given_symbols])
         return Prelude(program, inputs, constants, self._measured)
+
+
+def _with_static_ops(template: CallTemplate, real: CallTemplate) -> CallTemplate:
+    """If only indices change, as in `x[i]`, the ops are those of the real call, and need no path
+    of their own. The formulas are then constants that differ from one call to the next."""
+
+    def outlines(entries: Sequence[Entry]) -> list[object]:
+        return [
+            (op.spec, op.types, op.results, [op.kinds[n] for n in op.spec.static])
+            if isinstance(op, Signature)
+            else op
+            for op, _, _ in entries
+        ]
+
+    if outlines(template.entries) != outlines(real.entries):
+        return template
+    pairs = zip(template.entries, real.entries, strict=True)
+    return dataclasses.replace(template, entries=[a._replace(label=b.label) for a, b in pairs])
 
 
 def _with_operands(template: CallTemplate, order: Sequence[int]) -> CallTemplate:

@@ -56,6 +56,8 @@ class Cursor:
     carried: Sequence[Mapping[int | None, TensorType | None]] = ()
     #: The node at which it left the paths that the trie had, if it has.
     fork: TrieNode | None = None
+    #: Whether a variable has been made since it began, so that it is unlikely to come again.
+    has_built = False
     kernel_seconds = 0.0
     #: The values of the path's symbols.
     sizes: tuple[int, ...] = ()

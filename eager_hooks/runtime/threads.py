@@ -171,6 +171,7 @@ class Thread(Runner):
             self.last_skipped = name
         elif reason != reasons.FUNCTION:
             counts.nodes += 1
+        self.cursor.has_built |= reason == reasons.NEW_VARIABLE
         counts.ops_on_tf += reason != reasons.FUNCTION
         metrics.count_host_op(HostOp(name, reason, user_line()))
         self.lose(tuning.HOST_OP_US)
@@ -298,9 +299,14 @@ class Thread(Runner):
             raise TypeError("A tensor has no value while its call is traced.")
         if reader.recording:
             reader.recording.rule_out()
-        if self.is_delivered(tensor) and not reader.may_raise:
+        # An optimizer builds its variables after the loss has been delivered. Unless the read of
+        # that cuts, the first update joins the second step, and all later steps are out of phase.
+        ends_build = reader.cursor.has_built and reader.is_catching and not reader.depth
+        if self.is_delivered(tensor) and not (reader.may_raise or ends_build):
             return tensor._real
         with no_gc, lock:
+            if ends_build:
+                reader.finish(reason)
             reader.wait_for_guards(reason)
             return self.deliver(tensor, reason)
 

@@ -61,6 +61,15 @@ def test_a_workload_gives_eagers_bits(name):
         assert fourth.ops_in_graphs
 
 
+def test_steps_end_at_their_read_though_the_first_one_builds_the_optimizer():
+    step = build("vae_dataset")
+    with fresh(compile="never"):
+        repeated(step, 3)
+        tfr_expand.reset_counters()
+        repeated(step, 3)
+        assert [(cut.reason, cut.count) for cut in tfr_expand.report().cuts] == [("read", 3)]
+
+
 def test_a_region_runs_as_a_graph_from_its_third_sight():
     in_graph = []
     with fresh():

@@ -187,7 +187,9 @@ class Cursor:
     def _grow(self, node: TrieNode, child: TrieNode) -> TrieNode:
         self.trie.make_room()
         self.fork = self.fork or node
-        if self.trie.takes_dynamic and any(map(child.is_resized_in, node.children.values())):
+        # Initialisers make one size after another, and then never run again.
+        may_vary = self.trie.takes_dynamic and not self.has_built
+        if may_vary and any(map(child.is_resized_in, node.children.values())):
             self.trie.resized[user_site()], self.is_resized = None, True
         return child
 

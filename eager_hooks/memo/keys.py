@@ -21,6 +21,8 @@ ATTACHED = ("_keras_logits", "_keras_mask")
 _Variable = tf_private.ResourceVariable
 #: The types of a slice's bounds. In a key, it comes before the two of them.
 BOUNDS = frozenset({int, type(None)})
+#: The integers that may be dynamic sizes. In a key, each comes after its type.
+INTEGERS = frozenset({int, np.int32, np.int64})
 
 
 class Unkeyable(Exception):
@@ -136,6 +138,8 @@ def _operand_of(tensor: tf.Tensor) -> Operand:
 def _plain(kind: type, value: Any) -> Hashable:
     if kind is tf.DType:
         return value._type_enum
+    if kind in INTEGERS:
+        return int(value)
     if kind is np.ndarray or isinstance(value, np.generic):
         if value.nbytes > tuning.KEY_ARRAY_BYTES or value.dtype.hasobject:
             raise Unkeyable

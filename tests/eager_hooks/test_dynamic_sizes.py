@@ -126,6 +126,8 @@ FUNCTIONS = {
     "a reshape that stops dividing": lambda x, n: tf.reshape(x if n < 40 else x[:, 1:], [-1, 2]),
     "a split that stops dividing": lambda x, n: tf.split(tf.tile(x, [2, 1])[int(n > 40) :], 2)[0],
     "integers from a shape": lambda x, n: tf.reshape(x, [2, len(x), 2]) + tf.zeros([len(x), 1]),
+    "NumPy's integers": lambda x, n: x[np.int32(1) : np.int64(n // 2)] * tf.ones([np.int64(4)]),
+    "a range of NumPy's": lambda x, n: tf.gather(x, tf.range(np.int64(n // 2))) / np.int64(n + 1),
     "tensors from a shape": lambda x, n: x * tf.cast(tf.range(tf.shape(x)[0]), x.dtype)[:, None],
     "floats from a shape": lambda x, n: tf.tanh(x) / len(x) ** 0.5,
     "a branch on a size": lambda x, n: tf.exp(x) if x.shape[0] < 40 else tf.cos(x),

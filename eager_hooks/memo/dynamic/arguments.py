@@ -12,7 +12,7 @@ from eager_hooks.ir.region import Literal, formula, tensor_type
 from eager_hooks.ir.sizes import Dim, Size, need, settled
 from eager_hooks.memo import results
 from eager_hooks.memo.dynamic.tracers import Traced
-from eager_hooks.memo.keys import ATTACHED
+from eager_hooks.memo.keys import ATTACHED, INTEGERS
 from eager_hooks.memo.stand_ins import replace
 
 
@@ -50,11 +50,12 @@ class SymbolicArguments:
     def _dims(self, numbers: Sequence[int]) -> tuple[Dim, ...]:
         return tuple([self._symbols.get(number, number) for number in numbers])
 
-    def _integer(self, number: int) -> Any:
-        self._replaced[number] += 1
+    def _integer(self, value: Any) -> Any:
+        self._replaced[number := int(value)] += 1
         if number not in self._symbols:
-            return number
-        return self._traced.constant(formula(tf.int32, (), self._dims([number])))
+            return value
+        dtype = tf.int32 if type(value) is int else tf.as_dtype(value.dtype)
+        return self._traced.constant(formula(dtype, (), self._dims([number])))
 
     def _tensor(self, value: Any) -> Any:
         operand: Any = value if type(value) is LazyTensor else of_real(value)
@@ -79,16 +80,16 @@ def _sizes_out_of_reach(arguments: object, operands: Sequence[Operand]) -> set[i
         given.add(tensor._id)
         return tensor
 
-    _with_numbers(arguments, note, int)
+    _with_numbers(arguments, note, lambda number: number)
     return {size for each in operands if each._id not in given for size in each._kind.shape}
 
 
-def _with_numbers(value: Any, tensor: Callable[[Any], Any], integer: Callable[[int], Any]) -> Any:
+def _with_numbers(value: Any, tensor: Callable[[Any], Any], integer: Callable[[Any], Any]) -> Any:
     """`value` with its tensors and integers changed, and the tensors that Keras hangs on those."""
 
     def change(leaf: Any) -> Any:
         kind = type(leaf)
-        if kind is int:
+        if kind in INTEGERS:
             return integer(leaf)
         if kind is slice:
             return slice(change(leaf.start), change(leaf.stop), leaf.step)

@@ -11,7 +11,7 @@ from eager_hooks.core.operands import Operand
 from eager_hooks.ir.interpreter import Instruction, interpret
 from eager_hooks.ir.region import Literal, TensorType, type_of
 from eager_hooks.ir.sizes import Dim, Sizes, evaluator, symbol
-from eager_hooks.memo.keys import BOUNDS
+from eager_hooks.memo.keys import BOUNDS, INTEGERS
 from eager_hooks.memo.templates import CallTemplate
 from eager_hooks.runtime.threads import Thread
 
@@ -31,7 +31,7 @@ def split(items: Iterable[Any], operands: Sequence[Operand]) -> tuple[Hashable, 
             if kind is int:
                 numbers.append(item)
                 item = int
-        elif item is int:
+        elif kind is type and item in INTEGERS:
             integers = 1
         elif item is BOUNDS:
             integers = 2

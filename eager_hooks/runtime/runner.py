@@ -216,7 +216,9 @@ class Runner(abc.ABC):
         exit_.count(reason)
         if exit_.cuts <= tuning.ESTABLISHED_CUTS:
             self.policy().after_cut(exit_, reason)
-        if exit_.cuts == 1 and not cursor.trie.always:
+        # A model's layers run the same initialiser many times over, but only until it is built.
+        is_initialiser = cursor.has_built and reason == reasons.host_op("AssignVariableOp")
+        if (exit_.cuts == 1 or is_initialiser) and not cursor.trie.always:
             return None
         how = exit_.specialise(cursor, held.keys())
         refused = how.program.refused

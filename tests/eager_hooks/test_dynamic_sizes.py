@@ -121,6 +121,9 @@ def differentiated(function):
 FUNCTIONS = {
     "a broadcast that comes and goes": lambda x, n: x * data(n, 1) + data(n if n < 40 else 1, 4),
     "sizes that were equal and then differ": lambda x, n: x + data(min(n, 40), 4),
+    "two broadcasts in a line": lambda x, n: (
+        x[:, None] * data(n, 1, 4) * data(n, 4, 4) * x[:, None]
+    ),
     "a slice longer than its input": lambda x, n: x[2:7] * 2 + tf.reduce_sum(x[: n - 3]),
     "a slice from the end": lambda x, n: x[-8::3],
     "a reshape that stops dividing": lambda x, n: tf.reshape(x if n < 40 else x[:, 1:], [-1, 2]),

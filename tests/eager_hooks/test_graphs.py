@@ -70,6 +70,13 @@ def test_steps_end_at_their_read_though_the_first_one_builds_the_optimizer():
         assert [(cut.reason, cut.count) for cut in tfr_expand.report().cuts] == [("read", 3)]
 
 
+def test_initialisers_become_neither_graphs_nor_programs():
+    with fresh(), counting() as grown:
+        for _ in range(8):
+            keras.layers.Dense(5).build((1, 5))
+    assert grown.ops_on_tf and not grown.ops_in_graphs and not grown.compiles
+
+
 def test_a_region_runs_as_a_graph_from_its_third_sight():
     in_graph = []
     with fresh():

@@ -61,9 +61,13 @@ class Resizing:
         place = user_site(), skeleton
         self._is_new = place not in trie.steady
         seen = trie.steady_at(place, numbers)
-        # A size that is 3 just now must not take an axis that is always 3 with it.
+        # Equal numbers share a symbol, so one that equals a steady number has to stay as it is. The
+        # first time, that may be chance, and is no reason for a template.
         changed = {n for n, steady in zip(numbers, seen, strict=True) if steady is None and n > 1}
-        self._is_ambiguous = not changed.isdisjoint(seen)
+        self._pinned = frozenset(changed.intersection(seen))
+        self._is_ambiguous = bool(self._pinned) and (place, self._pinned) not in trie.steady
+        if self._is_ambiguous:
+            trie.steady[place, self._pinned] = ()
         self._steady = seen
         if None not in seen:  # nothing has changed here yet, but the path may know better
             types = map(thread.cursor.type_of, key.operands)
@@ -126,7 +130,8 @@ class Resizing:
         kwargs: dict[str, Any],
     ) -> DynamicTemplate:
         operands, numbers = self._key.operands, self._numbers
-        changing = [n for n, steady in zip(numbers, self._steady, strict=True) if steady is None]
+        pairs = zip(numbers, self._steady, strict=True)
+        changing = [n for n, steady in pairs if steady is None and n not in self._pinned]
         traced = Traced(self._thread, Sample())
         with traced.sample:
             given = SymbolicArguments(traced, (args, kwargs), operands, numbers, changing)

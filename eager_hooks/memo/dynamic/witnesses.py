@@ -13,6 +13,7 @@ from eager_hooks.core.operands import Operand, as_variable, on_host
 from eager_hooks.core.variables import VariableState
 from eager_hooks.ir import kernels
 from eager_hooks.ir.interpreter import interpret
+from eager_hooks.ir.region import type_of
 from eager_hooks.ir.sizes import Sizes
 from eager_hooks.ir.specs import Signature
 from eager_hooks.memo import results
@@ -98,5 +99,5 @@ def _compute(thread: Thread) -> None:
 
 
 def _are_equal(a: tf.Tensor, b: tf.Tensor) -> bool:
-    x, y = np.asarray(a._numpy()), np.asarray(b._numpy())
-    return x.dtype == y.dtype and np.array_equal(x, y, equal_nan=x.dtype.kind in "fc")
+    x, y = (np.ravel(each._numpy()).view(np.uint8) for each in (a, b))
+    return type_of(a) is type_of(b) and np.array_equal(x, y)

@@ -19,6 +19,7 @@ from eager_hooks.base import tf_private
 from eager_hooks.base.mishaps import survive
 from eager_hooks.base.patching import Handler, divert
 from eager_hooks.core.lazy import attributes
+from eager_hooks.memo.adapters import seeds
 from eager_hooks.memo.adapters.snapshots import Anatomy, Snapshot, snapshot_of
 from eager_hooks.memo.adapters.tf_functions import stock_functions
 from eager_hooks.memo.calls import call
@@ -34,6 +35,12 @@ Reads = Callable[[Args, Kwargs], Sequence[Any] | None]
 _graphs = tf_private.default_graphs
 #: The ids of the recordings whose outermost call is being watched.
 _watched: set[int] = set()
+
+
+class _Drawing(tuple[Any, ...]):
+    """What a call reads, if it is to be lent so many seeds."""
+
+    seeds: int
 
 
 class Library:
@@ -56,7 +63,12 @@ class Library:
         snapshot = self.snapshot(args[0])
         if snapshot is None or snapshot.token is None:
             return None
-        return Plain((snapshot.token, state, *kwargs)), *args[1:], *kwargs.values(), *snapshot.reads
+        plain = Plain((snapshot.token, state, *kwargs))
+        reads = plain, *args[1:], *kwargs.values(), *snapshot.reads
+        if snapshot.seeds:
+            reads = _Drawing(reads)
+            reads.seeds = snapshot.seeds
+        return reads
 
     def methods(self, base: type, *names: str) -> set[Any]:
         """The methods that `base` and the library's own subclasses of it have by these names."""
@@ -75,14 +87,27 @@ class Library:
         self, method: Function, *, reads: Reads | None = None, otherwise: Handler | None = None
     ) -> Handler:
         """`otherwise` takes the calls that are caught and not remembered, in place of `method`."""
-        return _handler(method, self._watchful(method, True), reads or self.reads, otherwise)
+        counting = self._counting_seeds(method)
+        plain, borrowing = (self._watchful(f, True) for f in (counting, seeds.borrowing(counting)))
+        return _handler(method, plain, reads or self.reads, otherwise, borrowing)
 
     def _remembered_function(self, function: Function) -> Handler:
         def reads(args: Args, kwargs: Kwargs) -> Sequence[Any] | None:
             state = self.state()
             return None if state is None else (Plain((state, *kwargs)), *args, *kwargs.values())
 
-        return _handler(function, self._watchful(function, False), reads, None)
+        return _handler(function, self._watchful(function, False), reads)
+
+    def _counting_seeds(self, method: Function) -> Function:
+        def run(*args: Any, **kwargs: Any) -> Any:
+            before = seeds.local.count
+            result = method(*args, **kwargs)
+            taken = 0 if current.thread.recording else seeds.local.count - before
+            if taken and (snapshot := attempt(self.snapshot, args[0])):
+                snapshot.seeds = max(snapshot.seeds, taken)
+            return result
+
+        return run
 
     def _watchful(self, function: Function, is_method: bool) -> Function:
         """`function`, ruled out as it is recorded if it has an effect in Python."""
@@ -114,15 +139,27 @@ class Library:
 
 
 def _handler(
-    function: Function, watchful: Function, reads_of: Reads, otherwise: Handler | None
+    function: Function,
+    watchful: Function,
+    reads_of: Reads,
+    otherwise: Handler | None = None,
+    borrowing: Function | None = None,
 ) -> Handler:
     def handler(args: Args, kwargs: Kwargs) -> Any:
         if not current.thread.catches():
             return function(*args, **kwargs)
         reads = attempt(reads_of, args, kwargs)
-        if reads is not None:
+        if reads is None:
+            return otherwise(args, kwargs) if otherwise else function(*args, **kwargs)
+        if not (type(reads) is _Drawing and borrowing and (loan := seeds.Loan.of(reads.seeds))):
             return call(watchful, args, kwargs, reads, attached=True)
-        return otherwise(args, kwargs) if otherwise else function(*args, **kwargs)
+        try:
+            args, reads = (args[0], loan.tensor, *args[1:]), (*reads, loan.tensor, loan.is_seeded)
+            result, taken = call(borrowing, args, kwargs, reads, attached=True)
+            loan.settle(taken)
+        finally:
+            loan.end()
+        return result
 
     return handler
 

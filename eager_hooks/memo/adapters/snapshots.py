@@ -156,6 +156,8 @@ class Snapshot(versions.Versions):
         self.token = Token() if walk.is_complete else None
         #: The variables, tensors and arrays within reach.
         self.reads = walk.reads if walk.is_complete else []
+        #: The most seeds that a call of its root has been seen to take.
+        self.seeds = 0
         #: The keepers that hold data for each thread, which a snapshot cannot cover.
         self.locals = walk.locals
         #: Whether keeping it cannot keep its root alive.

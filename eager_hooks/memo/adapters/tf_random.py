@@ -1,50 +1,30 @@
 """TensorFlow's common stateful draws and its dropout, with little Python and eager's numbers.
 
-Each is a draw on TensorFlow's kernel and then some arithmetic, which is a remembered call. Under a
-global seed, eager gives each draw a new op seed, and so builds a kernel for it that it keeps. That
-kernel is a Philox stream from a known key and counter, which the stateless kernel takes as inputs.
+Each is a draw that runs at once, and then some arithmetic, which is a remembered call.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
-from eager_hooks.base import tf_private, tuning
-from eager_hooks.base.caches import BoundedCache
-from eager_hooks.base.patching import Handler, divert, wrap
+from eager_hooks.base import tf_private
+from eager_hooks.base.patching import Handler, divert
+from eager_hooks.memo.adapters import seeds, streams
 from eager_hooks.memo.adapters.tf_functions import stock_functions
 from eager_hooks.memo.calls import call
-from eager_hooks.runtime import reasons
 from eager_hooks.runtime.process import current
 
 _FLOATS = (tf.float32, tf.float64, tf.float16, tf.bfloat16)
 _INT32 = range(-(1 << 31), 1 << 31)
-_PHILOX = 1
-#: The blocks of its stream that a stateful kernel sets aside for each number.
-_BLOCKS_PER_NUMBER = 256
 _NO_KEYWORDS: dict[str, Any] = {}
-_ops = tf_private.gen_random_ops
-
-
-class _Kernel(NamedTuple):
-    name: str
-    stateful: Callable[..., tf.Tensor]
-    stateless: str
-
-
-_NORMAL = _Kernel("RandomStandardNormal", _ops.random_standard_normal, "StatelessRandomNormalV2")
-_TRUNCATED = _Kernel("TruncatedNormal", _ops.truncated_normal, "StatelessTruncatedNormalV2")
-_UNIFORM = _Kernel("RandomUniform", _ops.random_uniform, "StatelessRandomUniformV2")
-_INTEGERS = _Kernel("RandomUniformInt", _ops.random_uniform_int, "StatelessRandomUniformIntV2")
 
 
 class _Draw(NamedTuple):
-    kernel: _Kernel
+    kernel: streams.Kernel
     shape: tf.Tensor
     dtype: tf.DType
     seed: int | None
@@ -53,26 +33,17 @@ class _Draw(NamedTuple):
     scale: Callable[..., tf.Tensor] | None = None
 
 
-#: How far each kernel that eager would have built has gone in its stream. An op seed has only 31
-#: bits, so a long run meets one again, and eager then goes on where that kernel stopped.
-_streams = BoundedCache[Hashable, int](tuning.MAX_RANDOM_STREAMS)
-
-
 def install() -> None:
     parsers: dict[Any, Callable[..., _Draw | None]] = {
-        tf.random.normal: functools.partial(_normal, _NORMAL),
-        tf.random.truncated_normal: functools.partial(_normal, _TRUNCATED),
+        tf.random.normal: functools.partial(_normal, streams.NORMAL),
+        tf.random.truncated_normal: functools.partial(_normal, streams.TRUNCATED),
         tf.random.uniform: _uniform,
         tf.nn.dropout: _dropout,
     }
     for function in stock_functions(parsers):
         divert(function, functools.partial(_drawing, parsers[function]))
-    wrap(tf_private.pywrap_tfe, "TFE_ContextClearCaches", _clear_kernels)
-
-
-def _clear_kernels(stock: Callable[..., None], *args: Any) -> None:
-    _streams.clear()
-    stock(*args)
+    seeds.install()
+    streams.install()
 
 
 def _drawing(parse: Callable[..., _Draw | None], stock: Callable[..., tf.Tensor]) -> Handler:
@@ -94,28 +65,17 @@ def _drawing(parse: Callable[..., _Draw | None], stock: Callable[..., tf.Tensor]
 
 
 def _is_patched(op: Callable[..., tf.Tensor]) -> bool:
-    return getattr(_ops, op.__name__, None) is not op
+    return getattr(tf_private.gen_random_ops, op.__name__, None) is not op
 
 
 def _numbers(draw: _Draw) -> tf.Tensor:
     kernel, shape, dtype, op_seed, parameters, _ = draw
     seed, seed2 = tf_private.random_seed.get_seed(op_seed)
-    bounds = parameters if kernel is _INTEGERS else ()
+    bounds = parameters if kernel is streams.INTEGERS else ()
     # The kernel of a seed that the user gave is built once, and eager code shares its stream.
     if op_seed is not None or type(seed) is not int:
         return kernel.stateful(shape, *(bounds or [dtype]), seed=seed, seed2=seed2)
-    stream = kernel.stateless, dtype._type_enum, shape._datatype_enum(), seed2
-    start, context = _streams.get(stream, 0), tf_private.context()
-    counter = tf_private.EagerTensor(np.array([start, seed2], np.uint64), context.device_name)
-    inputs = shape, _constant((seed,), tf.uint64), counter, _constant(_PHILOX, tf.int32)
-    rest = bounds or ("dtype", dtype)
-    try:
-        numbers = tf_private.fast_path_execute(context, kernel.stateless, None, *inputs, *rest)
-    except tf_private.KernelError as error:
-        raise tf_private.to_op_error(error) from None
-    _streams[stream] = start + _BLOCKS_PER_NUMBER * numbers._num_elements()
-    current.thread.count_host_op(kernel.name, reasons.STATEFUL)
-    return numbers
+    return streams.draw(kernel, shape, dtype, seed, seed2, bounds)
 
 
 # The next three have the parameters of TensorFlow's functions. They give None for a call that may
@@ -123,7 +83,7 @@ def _numbers(draw: _Draw) -> tf.Tensor:
 
 
 def _normal(
-    kernel: _Kernel,
+    kernel: streams.Kernel,
     /,
     shape: Any,
     mean: Any = 0.0,
@@ -152,14 +112,14 @@ def _uniform(
     if dtype is tf.int32 or dtype is tf.int64:
         if not (_is_int32(minval) and _is_int32(maxval) and minval < maxval):
             return None
-        bounds = _constant(minval, dtype), _constant(maxval, dtype)
-        return _Draw(_INTEGERS, sizes, dtype, seed, bounds)
+        bounds = streams.constant(minval, dtype), streams.constant(maxval, dtype)
+        return _Draw(streams.INTEGERS, sizes, dtype, seed, bounds)
     maxval = 1 if maxval is None else maxval
     if dtype not in _FLOATS or not (_fits(minval, dtype) and _fits(maxval, dtype)):
         return None
     if _is_int(minval, 0) and _is_int(maxval, 1):
-        return _Draw(_UNIFORM, sizes, dtype, seed)
-    return _Draw(_UNIFORM, sizes, dtype, seed, (minval, maxval), _between)
+        return _Draw(streams.UNIFORM, sizes, dtype, seed)
+    return _Draw(streams.UNIFORM, sizes, dtype, seed, (minval, maxval), _between)
 
 
 def _dropout(
@@ -170,7 +130,7 @@ def _dropout(
     sizes = _sizes(x._shape_tuple(), x.dtype, seed, name)
     if sizes is None or type(rate) is not float or not 0 < rate < 1:
         return None
-    return _Draw(_UNIFORM, sizes, x.dtype, seed, (x, rate), _dropping)
+    return _Draw(streams.UNIFORM, sizes, x.dtype, seed, (x, rate), _dropping)
 
 
 def _dropping(numbers: tf.Tensor, x: tf.Tensor, rate: float) -> tf.Tensor:
@@ -199,7 +159,7 @@ def _sizes(shape: Any, dtype: Any, seed: Any, name: Any) -> tf.Tensor | None:
         shape = shape.as_list()
     if type(shape) not in (list, tuple) or not all(_is_int32(n) and n >= 0 for n in shape):
         return None
-    return _constant(tuple(shape), tf.int32)
+    return streams.constant(tuple(shape), tf.int32)
 
 
 def _fits(value: Any, dtype: tf.DType) -> bool:
@@ -213,8 +173,3 @@ def _is_int(value: Any, wanted: int) -> bool:
 
 def _is_int32(value: Any) -> bool:
     return type(value) is int and value in _INT32
-
-
-@functools.lru_cache(maxsize=256)
-def _constant(value: int | tuple[int, ...], dtype: tf.DType) -> tf.Tensor:
-    return tf.constant(value, dtype)

@@ -14,6 +14,7 @@ import tensorflow as tf
 
 import tfr_expand
 from eager_hooks import api as hooks
+from eager_hooks.ir import inline_calls
 from tfr_expand import api
 from tfr_expand.compiler.scheduler import scheduler
 
@@ -48,6 +49,7 @@ def reset():
     """Forgets every region, template, program and bid. Each test ends with this."""
     scheduler.reset()
     hooks.reset()
+    inline_calls.budget.spent = 0
     api._trie_for.cache_clear()
 
 

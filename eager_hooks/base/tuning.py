@@ -30,6 +30,9 @@ TAPE_SEQUENCES = 4
 KERNEL_RUNS = 2
 #: The cut at which a region becomes a graph, which costs about two runs on kernels (all workloads).
 GRAPH_CUTS = 3
+#: A graph runs on the calling thread if it has at most so many values, and bytes for each op. A
+#: dynamic size counts as the third number (`episode_under_tape`, `kalman_filter`).
+INLINE_VALUES, INLINE_BYTES, TYPICAL_SIZE = 2048, 1 << 14, 32
 #: How many regions Python may be ahead of the device.
 MAX_LAUNCHES = 3
 
@@ -78,6 +81,8 @@ OFTEN_RUNS, OFTEN_WINDOW, MAX_OFTEN = 8, 128, 16
 
 #: The nodes and edges of a trie, and the entries in each of its tables.
 MAX_NODES, MAX_ENTRIES = 65_536, 16_384
+#: The values of all the graphs that a process ever calls inline. Each keeps about 3 kB for good.
+MAX_INLINED_VALUES = 1 << 15
 #: Tapes look for values that no gradient can need once they have saved so many bytes at cuts.
 SWEEP_BYTES = 1 << 23
 #: The new objects between two full collections: more than warming up and a first compile make

@@ -11,6 +11,7 @@ from eager_hooks.ir.region import Function, Literal, Op, Region
 from eager_hooks.ir.schemas import schema
 
 _ALIASES = frozenset({"Identity", "StopGradient"})
+_BOOL = tf.bool.as_datatype_enum
 
 
 def body_of(op: Op) -> Region | None:
@@ -30,7 +31,8 @@ def holds_functions(op: Op) -> bool:
 def function_def(name: str, region: Region, may_raise: Callable[[Op], bool]) -> Any:
     """Variables go in as handles, and are written in place.
 
-    No write begins before every earlier op for which `may_raise` holds has succeeded.
+    No write begins before every earlier op for which `may_raise` holds has succeeded. After the
+    region's outputs comes one more, which means nothing.
     """
     writer = _Writer(name, may_raise)
     signature, inputs = writer.function.signature, []
@@ -80,11 +82,14 @@ class _Writer:
         return [values[number] for number in region.outputs]
 
     def finish(self) -> None:
+        """Ends with a result that waits for all else. Inlining drops what only a control output
+        needs, such as the check of an op whose value is unused."""
         writes = (node for nodes in self._last_write.values() for node in nodes)
-        done = self._add_node("NoOp", list({*self._needed, *self._checks, *writes}))
-        self.function.signature.control_output.append("done")
+        done = self._add_node("Const", list({*self._needed, *self._checks, *writes}))
+        done.attr["dtype"].type = done.attr["value"].tensor.dtype = _BOOL
+        self.function.signature.output_arg.add(name="done", type=_BOOL)
         self.function.signature.is_stateful = True
-        self.function.control_ret["done"] = done.name
+        self.function.ret["done"] = f"{done.name}:output:0"
 
     def _add_access(self, op: Op, operands: list[str], read: set[str], written: set[str]) -> Any:
         """An op on variables, which keeps its place among the other uses of each."""

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from eager_hooks.base import tf_private
-from eager_hooks.ir import function_defs, stretches
+from eager_hooks.ir import function_defs, inline_calls, stretches
 from eager_hooks.ir.region import Attrs, Node, Op, Region
 from eager_hooks.ir.specs import Kernel, Support
 
@@ -59,12 +59,15 @@ class Graph:
 
     def _function(self, region: Region) -> Kernel:
         context, name = tf_private.context(), f"tfr_expand_graph_{tf_private.new_id()}"
-        context.add_function_def(function_defs.function_def(name, region, self._may_raise))
+        definition = function_defs.function_def(name, region, self._may_raise)
+        context.add_function_def(definition)
         self.function_names.append(name)
         weakref.finalize(self, context.remove_function, name).atexit = False
-        attrs, count = _call_attrs(), len(region.outputs)
+        attrs, count = _call_attrs(), len(definition.signature.output_arg)
+        if inline_calls.budget.admits(region):
+            name, attrs = inline_calls.OP, attrs + inline_calls.attrs_for(definition.signature)
         execute, handle = tf_private.execute, context._handle
-        return lambda inputs: execute(handle, "", name, inputs, attrs, count) or []
+        return lambda inputs: execute(handle, "", name, inputs, attrs, count)[:-1]
 
     def _in_stretches(self) -> Kernel:
         def alone(place: int, node: Node) -> int | None:

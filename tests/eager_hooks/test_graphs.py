@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import tfr_expand
 from eager_hooks.base import tf_private, tuning
-from eager_hooks.ir import kernels
+from eager_hooks.ir import inline_calls, kernels
 from eager_hooks.ir.graphs import Graph
 from tests.eager_hooks.test_fusion import DYNAMIC, TRACEABLE, build
 from tests.ops import table
@@ -18,6 +18,14 @@ from tests.support import assert_same_bits, counting, fresh, in_graphs, run_code
 from tfr_expand.passes.support import support_for
 
 X = tf.random.stateless_normal([40, 40], [1, 2])
+
+
+@pytest.fixture(params=["inline", "in_the_pool"])
+def either_way(request, monkeypatch):
+    if request.param == "in_the_pool":
+        monkeypatch.setattr(tuning, "MAX_INLINED_VALUES", 0)
+    yield
+    assert bool(inline_calls.budget.spent) == (request.param == "inline")
 
 
 def repeated(step, times=5):
@@ -71,7 +79,7 @@ def test_a_region_runs_as_a_graph_from_its_third_sight():
     assert in_graph == [(0, 2), (0, 2), (2, 2), (2, 2)]
 
 
-def test_a_sum_of_many_is_in_eagers_order_though_a_later_buffer_is_free():
+def test_a_sum_of_many_is_in_eagers_order_though_a_later_buffer_is_free(either_way):
     def step():
         return tf.add_n([X, X * 1e4, X * 0.37, tf.sin(X) * -1e4])
 
@@ -80,7 +88,7 @@ def test_a_sum_of_many_is_in_eagers_order_though_a_later_buffer_is_free():
         assert_same_bits(repeated(step), want)
 
 
-def test_reads_and_writes_of_a_variable_keep_their_order_and_its_buffer():
+def test_reads_and_writes_of_a_variable_keep_their_order_and_its_buffer(either_way):
     def program():
         v, seen = tf.Variable(X), []
         for _ in range(6):
@@ -97,13 +105,42 @@ def test_reads_and_writes_of_a_variable_keep_their_order_and_its_buffer():
         assert_same_bits(program(), want)
 
 
-def test_a_variable_is_updated_in_place():
+def test_a_variable_is_updated_in_place(either_way):
     v, addresses = tf.Variable(X * 1.0), []
     with in_graphs():
         for _ in range(8):
             v.assign_add(X * 2.0)
             addresses.append(v.read_value()._numpy().ctypes.data)
     assert len(set(addresses[4:])) == 1
+
+
+def test_an_op_whose_result_is_unused_still_raises(either_way):
+    def step(scale):
+        tf.gather(X[0] * 3.0, tf.cast(tf.abs(X) * scale, tf.int32))
+        tfr_expand.sync()
+
+    with in_graphs(errors="deferred"):
+        repeated(lambda: step(tf.constant(1.0)), 8)
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            step(tf.constant(99.0))
+
+
+def test_a_graph_is_not_optimised(either_way):
+    def step():
+        y = X * 1e-3
+        return tf.math.log(1.0 + y), tf.exp(y) - 1.0, y / 3.0, (y + 1e4) - 1e4, y * X + y * 7.0
+
+    want = repeated(step)
+    with in_graphs():
+        assert_same_bits(repeated(step), want)
+
+
+def test_only_so_many_graphs_are_called_inline(monkeypatch):
+    monkeypatch.setattr(tuning, "MAX_INLINED_VALUES", 10)
+    with in_graphs():
+        for size in range(9, 15):
+            assert_same_bits(repeated(lambda n=size: X[:n] * 1.0)[-1], X.numpy()[:size])
+    assert 0 < inline_calls.budget.spent <= 10
 
 
 def test_random_streams_and_skipped_ops_stay_outside():

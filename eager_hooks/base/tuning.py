@@ -64,6 +64,8 @@ MAX_SNAPSHOT_PAUSE = 256
 #: Seeded draws whose streams are followed, in case their op seed comes again. Each takes about 200
 #: bytes, where eager keeps a whole kernel. `vae_dataset` draws at every step.
 MAX_RANDOM_STREAMS = 1 << 18
+#: The most weights whose update is one call though a gradient is sparse (`tf_keras_embedding`).
+WHOLE_SPARSE_WEIGHTS = 1 << 21
 #: A call that has been recorded so often without giving a template is left alone.
 MAX_RECORDINGS = 4
 #: The largest array that is part of a key, and the largest constant that a template holds.

@@ -65,10 +65,14 @@ class DryRun:
 
     def peek(self, tensor: LazyTensor) -> tf.Tensor | None:
         """The value of one of the region's results, if that is cheap to get."""
-        self.link()
         slot = self.cursor.slots[tensor._id]
+        producer = self.cursor.node
+        while producer.parent and producer.parent.count > slot:
+            producer = producer.parent
+        if producer.producers is None:  # a node keeps them, so a known path is linked only once
+            self.link()
         with contextlib.suppress(tf_private.KernelError):  # a cut will raise it for its own op
-            if self.run_if_cheap([producer := self._latest[slot]]):
+            if self.run_if_cheap([producer]):
                 return tensor._real if self.cursor.mode is COLD else self._values[producer, slot]
         return None
 

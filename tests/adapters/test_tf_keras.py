@@ -5,11 +5,23 @@ import gc
 import weakref
 from unittest import mock
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.adapters.hot import HOT, LABELS, SERIES, TOKENS, X, check, error_of, setting
-from tests.support import assert_close, fresh
+from eager_hooks.base import tuning
+from tests.adapters.hot import (
+    HOT,
+    LABELS,
+    SERIES,
+    TOKENS,
+    X,
+    check,
+    error_of,
+    python_that_runs,
+    setting,
+)
+from tests.support import assert_close, assert_same_bits, counting, fresh, in_graphs, to_numpy
 
 keras = pytest.importorskip("tf_keras")
 layers = keras.layers
@@ -192,7 +204,9 @@ def test_a_constraint_may_change():
         (keras.optimizers.legacy.Adam, keras.optimizers.legacy.Adam._resource_apply_dense),
     ],
 )
-def test_beside_a_sparse_gradient_the_updates_are_remembered(kind, skips):
+def test_a_large_models_sparse_step_is_remembered_in_pieces(kind, skips, monkeypatch):
+    monkeypatch.setattr(tuning, "WHOLE_SPARSE_WEIGHTS", 0)
+
     def build():
         optimizer, variables = kind(0.1), [tf.Variable(X) for _ in range(3)]
         gradients = [tf.IndexedSlices(X, LABELS, tf.constant([3, 4])), X, X * X]
@@ -203,6 +217,39 @@ def test_beside_a_sparse_gradient_the_updates_are_remembered(kind, skips):
         return step, variables.reverse, gradients.reverse, setting(optimizer, "beta_1", 0.5)
 
     check(build, skips=skips)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: keras.optimizers.Adam(0.1),
+        lambda: keras.optimizers.AdamW(0.1, amsgrad=True, global_clipnorm=1.0),
+        lambda: keras.optimizers.RMSprop(0.1, momentum=0.5, centered=True),
+        lambda: keras.optimizers.SGD(0.1, momentum=0.5),
+        lambda: keras.optimizers.legacy.Adam(0.1),
+        lambda: keras.optimizers.legacy.RMSprop(0.1),
+    ],
+    ids=["adam", "adamw", "rmsprop", "sgd", "legacy_adam", "legacy_rmsprop"],
+)
+def test_a_sparse_step_is_one_call_and_one_region(make):
+    def program():
+        optimizer, rng = make(), np.random.default_rng(0)
+        table, weights = variables = tf.Variable(tf.tile(X, [20, 1])), tf.Variable(X)
+        for _ in range(3 * HOT):
+            with counting() as last, python_that_runs() as seen:
+                with tf.GradientTape() as tape:
+                    rows = tf.gather(table, tf.constant(rng.integers(60, size=(5, 8))))
+                    loss = tf.reduce_mean(tf.tanh(rows @ tf.transpose(weights)))
+                gradients = tape.gradient(loss, variables)
+                optimizer.apply_gradients(zip(gradients, variables, strict=True))
+                loss.numpy()
+        return to_numpy(variables), last, {code.co_name for code in seen}
+
+    want, _, in_eager = program()
+    with in_graphs():
+        got, last, when_hot = program()
+    assert_same_bits(got, want)
+    assert last.cuts == 1 and "filter_empty_gradients" in in_eager - when_hot
 
 
 def test_remembered_objects_can_be_copied_saved_and_collected(tmp_path):

@@ -1,7 +1,8 @@
 """Remembers a step of one of `tf_keras`'s optimizers: whole, or else in pieces.
 
-A sparse gradient goes through `Unique`, whose size depends on values, and that rules a whole step
-out. Each stretch of dense gradients is then one remembered call, whatever the sizes of the others.
+A sparse gradient goes through `Unique`, whose size depends on values, so its step needs a dynamic
+template. Tracing one runs it on copies of its variables, which a large model has no room for. Its
+step goes in pieces instead: one remembered call for each stretch of dense or of sparse gradients.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from eager_hooks.base import tf_private
+from eager_hooks.base import tf_private, tuning
 from eager_hooks.base.patching import Handler, divert
 from eager_hooks.memo.adapters import tf_keras_private
 from eager_hooks.memo.adapters.libraries import Args, Function, Kwargs, Library, attempt
@@ -44,8 +45,8 @@ class _Steps:
 
     def whole(self, apply: Function) -> Handler:
         def reads(args: Args, kwargs: Kwargs) -> Sequence[Any] | None:
-            is_plain = len(args) > 1 and _are_plain(args[1])
-            return self._reads(args, kwargs) if is_plain and not _has_sparse(args[1]) else None
+            is_whole = len(args) > 1 and _are_plain(args[1]) and not _is_too_large(args[1])
+            return self._reads(args, kwargs) if is_whole else None
 
         remembered = self._library.remembered_method(apply, reads=reads)
 
@@ -146,3 +147,8 @@ def _is_sparse(pair: Pair) -> bool:
 
 def _has_sparse(pairs: Sequence[Pair]) -> bool:
     return any(map(_is_sparse, pairs))
+
+
+def _is_too_large(pairs: Sequence[Pair]) -> bool:
+    sizes = (each.shape.num_elements() or 0 for _, each in pairs)
+    return _has_sparse(pairs) and sum(sizes) > tuning.WHOLE_SPARSE_WEIGHTS

@@ -112,6 +112,7 @@ xla_sharding = find("tensorflow.compiler.tf2xla.python.xla", "sharding")
 conversions_of = _python("framework.tensor_conversion_registry", "get")
 default_graphs = _python("framework.ops", "_default_graph_stack")
 gen_random_ops = _python("ops.gen_random_ops")
+promotes_as_numpy = _python("framework.ops", "is_numpy_style_type_promotion")
 promotes_dtypes = _python("framework.ops", "is_auto_dtype_conversion_enabled")
 random_seed = _hooked("framework.random_seed", "", "get_seed")
 

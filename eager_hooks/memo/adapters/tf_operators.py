@@ -6,9 +6,11 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from eager_hooks.base import tf_private
+from eager_hooks.base import tf_private, tuning
+from eager_hooks.base.caches import BoundedCache
 from eager_hooks.base.patching import divert
 from eager_hooks.core.lazy import attributes
 from eager_hooks.memo.adapters.tf_functions import remembered, stock_functions
@@ -22,13 +24,21 @@ _VARIABLE_METHODS = (
     *("scatter_add", "scatter_div", "scatter_max", "scatter_min", "scatter_mul", "scatter_sub"),
     *("scatter_nd_add", "scatter_nd_sub", "scatter_nd_update", "scatter_update"),
 )
+_ARITHMETIC = frozenset(
+    f"__{side}{name}__" for name in ("add", "mul", "sub", "truediv") for side in ("", "r")
+)
+_FLOATS = frozenset({float, np.float32, np.float64})
+_FLOAT_ENUMS = tf.float32.as_datatype_enum, tf.float64.as_datatype_enum
 _NO_KEYWORDS: dict[str, Any] = {}
 _Base, _Variable = tf_private.BaseResourceVariable, tf_private.ResourceVariable
+
+_floats_seen = BoundedCache[float, None](tuning.MAX_ENTRIES)
 
 
 def install() -> None:
     for name in tf.Tensor.OVERLOADABLE_OPERATORS:
-        _override(tf_private.EagerTensorBase, name, _operator)
+        make = functools.partial(_arithmetic, name) if name in _ARITHMETIC else _operator
+        _override(tf_private.EagerTensorBase, name, make)
         _override(_Variable, name, _slicer if name == "__getitem__" else _operator)
     for method in stock_functions(getattr(_Variable, name) for name in _VARIABLE_METHODS):
         divert(method, remembered)
@@ -48,6 +58,32 @@ def _operator(inherited: Function) -> Function:
         return call(inherited, args, kwargs)
 
     return method
+
+
+def _arithmetic(name: str, inherited: Function) -> Function:
+    """A key holds a float by its value, so a reward or a decaying rate would miss at every call.
+
+    One that has not been seen before therefore goes as the tensor that TensorFlow would make of it.
+    """
+    stock = getattr(tf.Tensor, name)
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        if len(args) == 2 and type(args[1]) in _FLOATS and args[1] not in _floats_seen:
+            is_stock = getattr(tf.Tensor, name) is stock
+            args = (args[0], _as_operand(*args)) if is_stock else args
+        return call(inherited, args, kwargs)
+
+    return method if stock_functions([stock]) else _operator(inherited)
+
+
+def _as_operand(tensor: tf.Tensor, number: float) -> Any:
+    thread, enum = current.thread, tensor._datatype_enum()
+    if not thread.catches() or thread.recording:
+        return number
+    _floats_seen[number] = None
+    if enum not in _FLOAT_ENUMS or tf_private.promotes_dtypes() or tf_private.promotes_as_numpy():
+        return number
+    return tf_private.EagerTensor(number, tf_private.context().device_name, enum)
 
 
 def _slicer(inherited: Function) -> Function:

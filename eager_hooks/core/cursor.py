@@ -225,6 +225,11 @@ class Cursor:
             self.is_resized = user_site() in self.trie.resized
         return self.is_resized
 
+    def forget_resizing(self) -> None:
+        """For a site that makes variables: their initial values differ in size, but come once."""
+        self.trie.resized.pop(user_site(), None)
+        self.is_resized = bool(self.sizes)
+
     def note(self, event: Event, operands: Sequence[Operand] = ()) -> None:
         """Adds a tape's event at a point where no cut may come. The caller has the lock."""
         self.shut()

@@ -337,3 +337,13 @@ def test_random_programs_give_eagers_results_on_changing_sizes():
     with counting() as grown:
         check()
     assert grown.ops_in_graphs > 1000
+
+
+def test_making_variables_of_several_sizes_is_no_change_of_sizes():
+    variables = [tf.Variable(tf.ones([size, 9])) for size in (9, 10, 11, 12)]
+    optimizer = keras.optimizers.Adam()
+    with in_graphs():
+        for _ in range(6):
+            optimizer.apply([each * 1.0 for each in variables], variables)
+            variables[0].numpy()
+        assert not current.thread.trie.resized

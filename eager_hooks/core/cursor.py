@@ -56,6 +56,8 @@ class Cursor:
     carried: Sequence[Mapping[int | None, TensorType | None]] = ()
     #: The node at which it left the paths that the trie had, if it has.
     fork: TrieNode | None = None
+    #: Whether a variable has been made since it began, so that it is unlikely to come again.
+    has_built = False
     kernel_seconds = 0.0
     #: The values of the path's symbols.
     sizes: tuple[int, ...] = ()
@@ -222,10 +224,10 @@ class Cursor:
             self.is_resized = user_site() in self.trie.resized
         return self.is_resized
 
-    def forget_resizing(self) -> None:
-        """For a site that makes variables: their initial values differ in size, but come once."""
+    def note_new_variable(self) -> None:
+        """The initial values that one site makes differ in size, but each comes only once."""
         self.trie.resized.pop(user_site(), None)
-        self.is_resized = bool(self.sizes)
+        self.has_built, self.is_resized = True, bool(self.sizes)
 
     def note(self, event: Event, operands: Sequence[Operand] = ()) -> None:
         """Adds a tape's event at a point where no cut may come. The caller has the lock."""

@@ -6,6 +6,7 @@ eager's, which is why `enable_op_determinism()` rules it out.
 """
 
 import collections
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -73,9 +74,12 @@ def _piece_by_piece(
     sums: dict[int, list[Gradient]] = collections.defaultdict(list)
     for target, seed in zip(targets, output_gradients or [None] * len(targets), strict=True):
         _add(sums[target._id], tf.ones_like(target) if seed is None else seed)
-    for piece in reversed(spans):
-        _go_back(thread, piece, spans[piece], sums)
+    # Like pieces share a region. Unlike ones would make too many kinds of region for any to be hot.
+    for _, alike in itertools.groupby(reversed(spans), lambda piece: piece.cursor.node):
         _cut(thread, tuning.LOOP_OPS)
+        for piece in alike:
+            _cut(thread, tuning.LIKE_PIECES_OPS)
+            _go_back(thread, piece, spans[piece], sums)
     _cut(thread, 0)
     # The rows of a sparse gradient come in other numbers each time, so no region could repeat.
     totals = {x: thread.uncaught(tf_private.aggregate, [sums[x]], {}) for x in wanted if sums[x]}

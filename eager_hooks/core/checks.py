@@ -93,8 +93,13 @@ def _accepts(cursor: Cursor, node: TrieNode, checked: Sequence[object]) -> bool:
 
 
 def _on_the_host(cursor: Cursor, node: TrieNode, checked: list[int]) -> Verdict:
-    if cursor.mode is not COLD and not _accepts(cursor, node, [_fetch(cursor, n) for n in checked]):
-        return Verdict.FAILS
+    """Small values, such as the `i` of `x[i]`, come again and again, and are decided only once."""
+    key = node.op, *[cursor.sources[slot]._literal for slot in checked]
+    if cursor.mode is not COLD and key not in cursor.trie.accepted:
+        if not _accepts(cursor, node, [_fetch(cursor, slot) for slot in checked]):
+            return Verdict.FAILS
+        if None not in key and not node.op.dims:
+            cursor.trie.accepted[key] = None
     _prove(cursor, node, checked)
     return Verdict.HOLDS
 

@@ -240,6 +240,8 @@ class Trie:
         self.specs = BoundedCache[Hashable, OpSpec](limit)
         self.signatures = BoundedCache[Hashable, Signature](limit)
         self.folds = BoundedCache[Hashable, list[Literal] | None](limit)
+        #: The ops whose checks have held, each with the literals that it checked.
+        self.accepted = BoundedCache[Hashable, None](limit)
         #: What the layers above know of calls, and the keys of those that have come only once.
         self.calls = BoundedCache[Hashable, object](limit)
         self.sightings = BoundedCache[Hashable, None](limit)

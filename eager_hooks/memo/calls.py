@@ -124,8 +124,9 @@ def _miss(
             return result
         depth, kept_sizes = thread.depth, thread.keeps_sizes
         try:
-            thread.keeps_sizes |= keeps_sizes
-            thread.enter_call()
+            if keeps_sizes:
+                thread.keeps_sizes = True
+                thread.enter_call()
             if isinstance(known, Resizing):
                 return known.run(function, args, kwargs)
             return _run(thread, function, args, kwargs, key.name, key.operands, known)

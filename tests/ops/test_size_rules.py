@@ -95,14 +95,14 @@ def check(call, rng, *, by_value):
         attrs := tuple(a for a in call.op.attrs if a[0] != "extents"),
         support_for(call.op.name, attrs),
     )
-    sample = Sample()
+    sample, seen = Sample(), [type_.shape for type_ in call.op.results]
     with sample:
         kinds = generalised(spec, call.operands, sample, by_value=by_value)
         try:
-            shapes = shapes_of_results(spec.name, spec.by_name, kinds)
+            shapes = shapes_of_results(spec.name, spec.by_name, kinds, seen)
         except Untraceable:
             return 0
-    assert [evaluator(s)(sample.values) for s in shapes] == [t.shape for t in call.op.results]
+    assert [evaluator(s)(sample.values) for s in shapes] == seen
     pairs = zip(call.op.results, shapes, strict=True)
     signature = Signature.by_rule(
         spec, kinds, tuple(tensor_type(t.give_enum(), s) for t, s in pairs)

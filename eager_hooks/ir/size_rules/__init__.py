@@ -5,7 +5,15 @@ results or none. It must also make every check of sizes that the kernel does: a 
 only where the comparisons in its rules come out as they did.
 """
 
-from eager_hooks.ir.size_rules import arrays, elementwise, indexing, networks, products
+from eager_hooks.ir.size_rules import (
+    arrays,
+    elementwise,
+    indexing,
+    matrices,
+    networks,
+    products,
+    signals,
+)
 from eager_hooks.ir.size_rules._table import RULES, Operand, shapes_of_results
 
 __all__ = [
@@ -14,7 +22,9 @@ __all__ = [
     "arrays",
     "elementwise",
     "indexing",
+    "matrices",
     "networks",
     "products",
     "shapes_of_results",
+    "signals",
 ]

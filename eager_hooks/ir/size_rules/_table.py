@@ -9,7 +9,8 @@ from eager_hooks.ir.sizes import Dim, Untraceable, equal, need, same
 
 Attrs = Mapping[str, Any]
 Shape = tuple[Dim, ...]
-Rule = Callable[..., Shape | list[Shape]]
+#: None stands for a result that is only a placeholder, whose shape is up to the kernel.
+Rule = Callable[..., Shape | Sequence[Shape | None]]
 R = TypeVar("R", bound=Rule)
 
 RULES: dict[str, Rule] = {}
@@ -42,12 +43,14 @@ def rule(names: str) -> Callable[[R], R]:
 
 
 def shapes_of_results(
-    name: str, attrs: Attrs, kinds: Sequence[TensorType | Literal | Formula]
+    name: str, attrs: Attrs, kinds: Sequence[TensorType | Literal | Formula], seen: Sequence[Shape]
 ) -> list[Shape]:
+    """`seen` is what the kernel has given for the sample."""
     if name not in RULES:
         raise Untraceable(f"{name} has no size rule")
-    found = RULES[name](attrs, *map(Operand, kinds))
-    return found if isinstance(found, list) else [found]
+    found: Any = RULES[name](attrs, *map(Operand, kinds))
+    pairs = zip(found if isinstance(found, list) else [found], seen, strict=True)
+    return [given if shape is None else shape for shape, given in pairs]
 
 
 def fix(*operands: Operand) -> None:

@@ -29,6 +29,12 @@ def _draw(attrs: Attrs, shape: Operand, key: Operand, counter: Operand, alg: Ope
     return _given_shape(attrs, shape, key, counter, alg)
 
 
+@rule("StatelessRandomUniformIntV2")
+def _draw_integers(attrs: Attrs, shape: Operand, *rest: Operand) -> Shape:
+    fix(*rest)
+    return _draw(attrs, shape, *rest[:3])
+
+
 @rule("Range")
 def _range(attrs: Attrs, start: Operand, limit: Operand, delta: Operand) -> Shape:
     need(attrs["Tidx"].is_integer and bool(delta.value))
@@ -81,14 +87,26 @@ def _tile(attrs: Attrs, x: Operand, multiples: Operand) -> Shape:
     return tuple(dim * count for dim, count in zip(x.shape, multiples.values, strict=True))
 
 
-@rule("MirrorPad Pad PadV2")
-def _pad(attrs: Attrs, x: Operand, paddings: Operand, *value: Operand) -> Shape:
-    axes = list(zip(x.shape, paddings.values[::2], paddings.values[1::2], strict=True))
+def _padded(attrs: Attrs, shape: Shape, paddings: Operand) -> Shape:
+    axes = list(zip(shape, paddings.values[::2], paddings.values[1::2], strict=True))
     for dim, *margins in axes:
         need(all(margin >= 0 for margin in margins))
         if "mode" in attrs:
             need(all(margin <= dim - (attrs["mode"] == "REFLECT") for margin in margins))
     return tuple(map(sum, axes))
+
+
+@rule("MirrorPad Pad PadV2")
+def _pad(attrs: Attrs, x: Operand, paddings: Operand, *value: Operand) -> Shape:
+    return _padded(attrs, x.shape, paddings)
+
+
+@rule("MirrorPadGrad")
+def _mirror_pad_grad(attrs: Attrs, gradient: Operand, paddings: Operand) -> Shape:
+    axes = zip(gradient.shape, paddings.values[::2], paddings.values[1::2], strict=True)
+    shape = tuple(dim - before - after for dim, before, after in axes)
+    _padded(attrs, shape, paddings)
+    return shape
 
 
 @rule("ConcatV2")
@@ -128,12 +146,6 @@ def _split_by_sizes(attrs: Attrs, x: Operand, sizes: Operand, axis: Operand) -> 
 def _one_hot(attrs: Attrs, indices: Operand, depth: Operand, *values: Operand) -> Shape:
     need(depth.value >= 0)
     return inserted(indices.shape, attrs["axis"], depth.value)
-
-
-@rule("MatrixBandPart")
-def _band_part(attrs: Attrs, x: Operand, lower: Operand, upper: Operand) -> Shape:
-    need(lower.value <= x.shape[-2] and upper.value <= x.shape[-1])
-    return x.shape
 
 
 @rule("ReverseSequence")

@@ -19,6 +19,8 @@ from eager_hooks.ir.sizes import need, same
     "IsNan LeakyRelu Lgamma Log Log1p LogSoftmax LogicalNot Ndtri Neg OnesLike PreventGradient "
     "Real Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sign Sin Sinh Snapshot Softmax "
     "Softplus Softsign Sqrt Square StopGradient Tan Tanh ZerosLike "
+    "BesselI0 BesselI0e BesselI1 BesselI1e DeepCopy InvertPermutation PopulationCount "
+    "FFT FFT2D FFT3D IFFT IFFT2D IFFT3D "
     "Cumprod Cumsum CumulativeLogsumexp ReverseV2 Roll"
 )
 def _like_the_first(attrs: Attrs, x: Operand, *rest: Operand) -> Shape:
@@ -30,8 +32,8 @@ def _like_the_first(attrs: Attrs, x: Operand, *rest: Operand) -> Shape:
 
 
 @rule(
-    "AddN EluGrad InvGrad LeakyReluGrad ReciprocalGrad Relu6Grad ReluGrad RsqrtGrad SeluGrad "
-    "SigmoidGrad SoftplusGrad SoftsignGrad SqrtGrad TanhGrad"
+    "AddN ApproximateEqual EluGrad InvGrad LeakyReluGrad ReciprocalGrad Relu6Grad ReluGrad "
+    "RsqrtGrad SeluGrad SigmoidGrad SoftplusGrad SoftsignGrad SqrtGrad TanhGrad"
 )
 def _all_alike(attrs: Attrs, *operands: Operand) -> Shape:
     return common(*(each.shape for each in operands))
@@ -41,7 +43,7 @@ def _all_alike(attrs: Attrs, *operands: Operand) -> Shape:
     "Add AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Complex Div DivNoNan Equal FloorDiv FloorMod "
     "Greater GreaterEqual Igamma Igammac LeftShift Less LessEqual LogicalAnd LogicalOr Maximum "
     "Minimum Mod Mul MulNoNan NotEqual Pow RealDiv RightShift SelectV2 SquaredDifference Sub "
-    "TruncateDiv TruncateMod Xdivy Xlog1py Xlogy"
+    "NextAfter Polygamma TruncateDiv TruncateMod Xdivy Xlog1py Xlogy"
 )
 def _broadcasting(attrs: Attrs, *operands: Operand) -> Shape:
     shape = broadcast(*(each.shape for each in operands))

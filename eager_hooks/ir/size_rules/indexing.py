@@ -1,7 +1,7 @@
 """Size rules for slices, gathers and scatters. Whether an index is in range is left to guards."""
 
 from eager_hooks.ir import slices
-from eager_hooks.ir.size_rules._table import Attrs, Operand, Shape, common, rule
+from eager_hooks.ir.size_rules._table import Attrs, Operand, Shape, broadcast, common, rule
 from eager_hooks.ir.sizes import Dim, need
 
 
@@ -56,6 +56,12 @@ def _strided_slice_grad(attrs: Attrs, shape: Operand, *rest: Operand) -> Shape:
     need(all(dim >= 0 for dim in shape.values))
     common(_sliced(attrs, shape.values, *rest[:3]), rest[3].shape)
     return shape.values
+
+
+@rule("TensorStridedSliceUpdate")
+def _slice_update(attrs: Attrs, x: Operand, *rest: Operand) -> Shape:
+    common(shape := _sliced(attrs, x.shape, *rest[:3]), broadcast(shape, rest[3].shape))
+    return x.shape
 
 
 def _gathered(params: Shape, indices: Shape, axis: int, batch_dims: int) -> Shape:
@@ -124,6 +130,15 @@ def _segments(attrs: Attrs, data: Operand, ids: Operand, count: Operand) -> Shap
     common(data.shape[: len(ids.shape)], ids.shape)
     need(count.value > 0)
     return count.value, *data.shape[len(ids.shape) :]
+
+
+@rule("Bincount DenseBincount")
+def _bincount(attrs: Attrs, x: Operand, size: Operand, weights: Operand) -> Shape:
+    need(size.value >= 0)
+    if all(weights.shape):
+        common(x.shape, weights.shape)
+    is_by_rows = "binary_output" in attrs and len(x.shape) == 2
+    return *x.shape[: int(is_by_rows)], size.value
 
 
 @rule("LowerBound UpperBound")

@@ -2,6 +2,7 @@
 
 import math
 
+from eager_hooks.ir import kernels
 from eager_hooks.ir.size_rules._table import (
     Attrs,
     Operand,
@@ -43,6 +44,25 @@ def _sparse_cross_entropy(attrs: Attrs, logits: Operand, labels: Operand) -> lis
 @rule("InTopKV2")
 def _in_top_k(attrs: Attrs, predictions: Operand, targets: Operand, k: Operand) -> Shape:
     return common(predictions.shape[:1], targets.shape)
+
+
+def _normalised(attrs: Attrs, x: Shape, *vectors: Operand) -> Shape:
+    """The shape of what batch normalisation keeps for each channel. Some may be left empty."""
+    return common((x[_channels(attrs)],), *(each.shape for each in vectors if all(each.shape)))
+
+
+@rule("FusedBatchNormV3")
+def _batch_norm(attrs: Attrs, x: Operand, *vectors: Operand) -> list[Shape | None]:
+    need(not kernels.are_on_a_card())  # where the last result is cuDNN's workspace
+    return [x.shape, *[_normalised(attrs, x.shape, *vectors)] * 4, None]
+
+
+@rule("FusedBatchNormGradV3")
+def _batch_norm_grad(
+    attrs: Attrs, gradient: Operand, x: Operand, *rest: Operand
+) -> list[Shape | None]:
+    vector = _normalised(attrs, common(gradient.shape, x.shape), *rest[:3])
+    return [x.shape, vector, vector, None, None]
 
 
 def _slid(attrs: Attrs, shape: Shape, window: Shape) -> Shape:

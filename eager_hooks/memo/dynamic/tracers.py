@@ -137,7 +137,8 @@ class Tracer(Recording):
             self._measured += range(self._count, self._count + len(results))
             shapes = [(self._sample.new_symbol(len(x)), *x.shape[1:]) for x in results]
         else:
-            shapes = size_rules.shapes_of_results(spec.name, spec.by_name, kinds)
+            seen = [result._shape_tuple() for result in results]
+            shapes = size_rules.shapes_of_results(spec.name, spec.by_name, kinds, seen)
         pairs = zip(results, shapes, strict=True)
         types = tuple(tensor_type(x._datatype_enum(), tuple(map(settled, s))) for x, s in pairs)
         fixed = {*spec.static, *spec.bounds}

@@ -111,6 +111,17 @@ def test_on_xla():
     assert_close(*both_ways(program, on_xla))
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float64"])
+def test_other_dtypes_on_xla(dtype):
+    def program():
+        drop, noise = layers.Dropout(0.5, dtype=dtype), layers.GaussianNoise(1.0, dtype=dtype)
+        x = tf.ones([40], dtype)
+        results = [noise(drop(x, training=True), training=True) for _ in range(HOT)]
+        return tf.cast(results, tf.float32)
+
+    np.testing.assert_allclose(*both_ways(program, on_xla), atol=0.05)
+
+
 def test_seeds_that_were_only_lent_are_there_after_the_block():
     def program(scope):
         keras.utils.set_random_seed(0)

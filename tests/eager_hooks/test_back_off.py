@@ -61,7 +61,7 @@ def test_a_tape_and_a_variable_are_right_across_the_start_and_the_end_of_a_pause
         for step in range(300):
             with tf.GradientTape() as tape:
                 y = v * v
-                [float(y + step / (n + 1.5)) for n in range(6)]
+                [float(tf.nn.leaky_relu(y, alpha=step / (n + 1.5))) for n in range(6)]
                 y = tf.sin(y)
             v.assign_sub(0.001 * tape.gradient(y, v))
         return float(v)

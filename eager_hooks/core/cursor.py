@@ -226,11 +226,6 @@ class Cursor:
             self.is_resized = user_site() in self.trie.resized
         return self.is_resized
 
-    def note_new_variable(self) -> None:
-        """The initial values that one site makes differ in size, but each comes only once."""
-        self.trie.resized.pop(user_site(), None)
-        self.has_built, self.is_resized = True, bool(self.sizes)
-
     def note(self, event: Event, operands: Sequence[Operand] = ()) -> None:
         """Adds a tape's event at a point where no cut may come. The caller has the lock."""
         self.shut()

@@ -171,8 +171,7 @@ class Thread(Runner):
             self.last_skipped = name
         elif reason != reasons.FUNCTION:
             counts.nodes += 1
-        if reason == reasons.NEW_VARIABLE:
-            self.cursor.note_new_variable()
+        self.cursor.has_built |= reason == reasons.NEW_VARIABLE
         counts.ops_on_tf += reason != reasons.FUNCTION
         metrics.count_host_op(HostOp(name, reason, user_line()))
         self.lose(tuning.HOST_OP_US)

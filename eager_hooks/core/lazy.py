@@ -76,6 +76,8 @@ class LazyTensor(tf_private.EagerTensorBase):
     _real: tf.Tensor | None = None
     _array: Array = None
     _literal: Literal | None = None
+    #: Under a tracer: its value in the one real call that the trace is held against.
+    _sample: tf.Tensor
     #: Whether libraries are told that its value is unknown, as they would be in a graph.
     _is_unknown = False
     _handle_data = None

@@ -9,7 +9,7 @@ from eager_hooks.base.errors import VerificationError
 from eager_hooks.base.sites import user_line
 from eager_hooks.core.cursor import OPEN
 from eager_hooks.core.operands import Operand
-from eager_hooks.memo.dynamic.resizing import Resizing, look_up_dynamic
+from eager_hooks.memo.dynamic.resizing import Resizing, look_up_dynamic, note_sizes
 from eager_hooks.memo.dynamic.templates import split
 from eager_hooks.memo.keys import Key, Unkeyable, flatten
 from eager_hooks.memo.recordings import record
@@ -122,14 +122,17 @@ def _miss(
             result = thread.uncaught(function, args, kwargs)
             thread.count_host_op(known.name, reasons.SKIPPED)
             return result
-        depth, kept_sizes = thread.depth, thread.keeps_sizes
+        depth, kept_sizes, was_resized = thread.depth, thread.keeps_sizes, thread.cursor.is_resized
         try:
             if keeps_sizes:
                 thread.keeps_sizes = True
                 thread.enter_call()
             if isinstance(known, Resizing):
                 return known.run(function, args, kwargs)
-            return _run(thread, function, args, kwargs, key.name, key.operands, known)
+            result = _run(thread, function, args, kwargs, key.name, key.operands, known)
+            if not was_resized:  # its own ops may have just shown that sizes change here
+                note_sizes(thread, key)
+            return result
         finally:
             thread.depth, thread.keeps_sizes = depth, kept_sizes
     return function(*args, **kwargs)

@@ -74,7 +74,7 @@ def _of_virtual_tape(
             thread, pieces, tape.flags, args, kwargs, functools.partial(_history, tape, pieces)
         )
         backward = gradient.backward
-        if backward.sights == 1 and len(pieces) > 1 and not tape.has_given_gradient:
+        if backward.sights == 1 and not tape.has_given_gradient:
             trie.tapes_sequences[tape.line] = trie.tapes_sequences.get(tape.line, 0) + 1
         if backward.variables is None:
             backward.variables = [

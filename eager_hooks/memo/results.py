@@ -31,6 +31,7 @@ _OURS = frozenset(
         "_origin",
         "_placed",
         "_real",
+        "_sample",
         "_state",
     }
 )

@@ -4,6 +4,7 @@ The policy is asked only where the trie has no path yet, and its answer is kept 
 known path costs nothing, and is always cut in the same place. No rule looks at a clock.
 """
 
+import collections
 from collections.abc import Hashable, Iterator
 
 from eager_hooks.base import tuning
@@ -69,6 +70,8 @@ class CutPolicy:
             one, other = fork.children.values()
             if not one.is_resized_in(other):
                 self._look_for_a_loop(fork)
+        if fork and self._cursor.is_resized and reason not in (reasons.LIMIT, reasons.STEP):
+            self._count_turns()
 
     def _start(self) -> Place:
         self._first = self._first or self._cursor.node.path()[0]
@@ -131,6 +134,16 @@ class CutPolicy:
         for place in earlier.intersection(_next_places(fork)):
             if self._trie.tally(place) >= tuning.LOOP_FORKS:
                 _set_boundary(self._trie, place, reasons.LOOP)
+
+    def _count_turns(self) -> None:
+        """A loop over a size, as in a recurrent layer, comes after ops that fork by that size. So
+        no fork shows it, and it is known by how often its first op comes."""
+        turns = collections.Counter(node.place for node in self._cursor.node.path() if node.site)
+        for place, count in turns.items():
+            is_new = count > 1 and self._trie.tally((place, count)) == 1
+            if is_new and self._trie.tally((place, None)) >= tuning.LOOP_FORKS:
+                _set_boundary(self._trie, place, reasons.LOOP)
+                return
 
 
 def _next_places(node: TrieNode) -> Iterator[Place]:

@@ -31,7 +31,7 @@ def outcome(step, size):
         return type(error).__name__ + str(error)
 
 
-def assert_serves_new_sizes(build, odd=(), rtol=0, **options):
+def assert_serves_new_sizes(build, odd=(), rtol=0, share=0.85, **options):
     """Sizes that never came before run wholly in graphs. The `odd` ones do as in eager."""
     keras.utils.set_random_seed(0)
     step = build()
@@ -43,7 +43,7 @@ def assert_serves_new_sizes(build, odd=(), rtol=0, **options):
         with counting() as grown:
             got += [outcome(step, size) for size in NEW]
         got += [outcome(step, size) for size in (*odd, 33)]
-    assert grown.ops_in_graphs >= 0.85 * grown.ops_on_tf > 0
+    assert grown.ops_in_graphs >= share * grown.ops_on_tf > 0
     assert_close(got, want, rtol)
     return grown, want
 
@@ -247,6 +247,15 @@ def test_fixed_shapes_stay_static_beside_a_short_last_batch():
             is_dynamic = bool(current.thread.cursor.sizes)
             y.numpy()
     assert not is_dynamic
+
+
+def test_a_recurrent_layer_over_changing_lengths_runs_turn_by_turn():
+    def build():
+        layers = [keras.layers.GRU(4, return_sequences=True), keras.layers.Dense(2)]
+        return trained(keras.Sequential(layers), lambda n: data(3, n, 5))
+
+    grown, _ = assert_serves_new_sizes(build, rtol=1e-3, share=0.7)
+    assert grown.cuts > sum(NEW)
 
 
 def test_new_sizes_add_nothing_to_the_trie_or_the_heap():

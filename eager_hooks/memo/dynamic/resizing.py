@@ -31,7 +31,9 @@ class Variants:
     @property
     def may_grow(self) -> bool:
         is_full = len(self.templates) >= tuning.MAX_VARIANTS
-        return self._failures < tuning.MAX_FAILED_TRACES and not is_full
+        # Once a trace has worked, one that fails may have met sizes that are out of the ordinary.
+        allowed = tuning.MAX_FAILED_TRACES if self.templates else 1
+        return self._failures < allowed and not is_full
 
     def add(
         self, thread: Thread, real: Witness, trace: Callable[[], DynamicTemplate]
@@ -147,13 +149,22 @@ def look_up_dynamic(
     The caller has the lock. A call that `is_measured` has sizes that depend on values.
     """
     cursor, result = thread.cursor, _along_edge(thread, key)
-    if result is not BLOCKED or thread.keeps_sizes:
+    if result is not BLOCKED:
         return result, None
-    may_be_dynamic = (is_measured and cursor.trie.takes_dynamic) or cursor.may_go_dynamic()
-    if not (may_be_dynamic and thread.takes_whole_calls()):
+    if thread.keeps_sizes or not thread.takes_whole_calls():
+        note_sizes(thread, key)
+        return BLOCKED, None
+    if not ((is_measured and cursor.trie.takes_dynamic) or cursor.may_go_dynamic()):
         return BLOCKED, None
     resizing = Resizing(thread, key, is_measured=is_measured)
     return resizing.apply(), resizing
+
+
+def note_sizes(thread: Thread, key: Key) -> None:
+    """For a call that cannot be dynamic just now, so that it is ready to be at its next sight."""
+    if thread.cursor.is_resized and not thread.tracer:
+        skeleton, numbers = split(key.name, key.operands)
+        thread.cursor.trie.steady_at((user_site(), skeleton), numbers)
 
 
 def _along_edge(thread: Thread, key: Key) -> Any:

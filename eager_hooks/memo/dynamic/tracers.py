@@ -6,6 +6,7 @@ which checks each size rule against the kernel, and the results against those of
 """
 
 import dataclasses
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -86,7 +87,9 @@ class Tracer(Recording):
         super().__init__(traced.thread, function, operands)
         self._traced, self._sample, self._real = traced, traced.sample, real
         self._types = [traced.operands.get(each._id, each)._kind for each in operands]
-        self._values = real.operands()
+        self._given = real.operands()
+        #: A result's value lasts only as long as its lazy tensor, or a trace would hold them all.
+        self._values = weakref.WeakValueDictionary(self._given)
         self._formulas: dict[Formula, int] = {}
         #: The results whose sizes depend on values, and how many symbols came before theirs.
         self._measured: list[int] = []
@@ -177,6 +180,8 @@ class Tracer(Recording):
         self._values.update(enumerate(results, self._count))
         self._types += signature.results
         made = list(map(self._traced.thread.cursor.tensor, signature.results))
+        for tensor, value in zip(made, results, strict=True):
+            tensor._sample = value
         self._append(Entry(signature, numbers, not tf_private.tapes_stopped()), made)
         return made
 

@@ -17,7 +17,8 @@ from eager_hooks.hooks.executor import overrides
 from eager_hooks.hooks.installation import install
 from eager_hooks.ir.region import Attrs, Layout, Literal, TensorType
 from eager_hooks.runtime import reasons
-from eager_hooks.runtime.metrics import Cut, HostOp, counts, metrics
+from eager_hooks.runtime.metrics import Cut, HostOp, NewShapes, counts, metrics
+from eager_hooks.runtime.pace import pace
 from eager_hooks.runtime.process import current, runtime
 from eager_hooks.runtime.scopes import (
     Scope,
@@ -28,11 +29,14 @@ from eager_hooks.runtime.scopes import (
     stepping_aside,
     sync,
 )
+from eager_hooks.runtime.times import QuietTimes, times
 
 __all__ = [
     "Cut",
     "HostOp",
     "Known",
+    "NewShapes",
+    "QuietTimes",
     "Scope",
     "Trie",
     "add_op",
@@ -46,6 +50,7 @@ __all__ = [
     "metrics",
     "note_recorded",
     "overrides",
+    "pace",
     "reasons",
     "reset",
     "rule_out_recording",
@@ -53,6 +58,7 @@ __all__ = [
     "set_default",
     "stepping_aside",
     "sync",
+    "times",
     "wanted_trie",
 ]
 

@@ -6,6 +6,7 @@ nor JAX.
 
 import contextlib
 import importlib
+import time
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -64,13 +65,27 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     # Under TFR_EXPAND=1 this import starts expansion, which cannot be done from inside our modules.
     importlib.import_module("tensorflow")
+    start = time.perf_counter()
     home = importlib.import_module(f"{__name__}.{_HOMES.get(name, 'api')}")
+    if name in ("enable", "op_expansion") and not home.times.elapsed():
+        home.times.starting += time.perf_counter() - start
     found = globals()[name] = home if name == "ops" else getattr(home, name)
     return found
 
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """For `%load_ext tfr_expand`."""
+    __getattr__("enable")()
+    importlib.import_module(f"{__name__}.notebook").load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    importlib.import_module(f"{__name__}.notebook").unload(shell)
+    __getattr__("disable")()
 
 
 def _watch_shared_memory(tensorflow: object) -> None:

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from eager_hooks import api as hooks
-from eager_hooks.api import Trie, metrics
+from eager_hooks.api import Trie, metrics, times
 from tfr_expand import options as options_
 from tfr_expand.compiler.backend import ListingBackend, XlaBackend
 from tfr_expand.compiler.scheduler import scheduler
 from tfr_expand.frontend import libraries
 from tfr_expand.options import Options
-from tfr_expand.reporting import usage
+from tfr_expand.reporting import tracebacks, usage
 
 if TYPE_CHECKING:
     from tfr_expand.reporting.reports import Report
@@ -32,12 +32,22 @@ class _Block(contextlib.ContextDecorator):
         scope = hooks.Scope(self._find_trie())
         scope.open()
         self._open.append(scope)
+        if scope.trie:
+            times.start(scope)
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error:
+            tracebacks.shorten(error)
         scope = next((s for s in reversed(self._open) if s.is_on_this_thread()), self._open[-1])
         self._open.remove(scope)
-        scope.close()
+        try:
+            scope.close()
+        except BaseException as late:
+            tracebacks.shorten(late)
+            raise
+        finally:
+            times.stop(scope)
 
 
 def op_expansion(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -60,12 +70,18 @@ def paused(function: Callable[..., Any] | None = None, /) -> Any:
 
 def enable(**options: Any) -> None:
     """Turns expansion on for every thread of the process."""
-    hooks.set_default(_trie(options_.parse_arguments(options), inherit=False))
+    hooks.set_default(trie := _trie(options_.parse_arguments(options), inherit=False))
+    if trie:
+        times.start(enable)
+        tracebacks.shorten_uncaught()
 
 
 def disable() -> None:
     """Undoes `enable()`. Blocks of `op_expansion()` go on as they were."""
-    hooks.set_default(None)
+    try:
+        hooks.set_default(None)
+    finally:
+        times.stop(enable)
 
 
 def sync() -> None:
@@ -76,7 +92,9 @@ def sync() -> None:
 def wait_for_compiles() -> None:
     """Compiles the regions that are hot, without further delay, and waits for them."""
     hooks.end_pauses()
+    before = times.elapsed()
     scheduler.wait()
+    times.awaited_compiles += times.elapsed() - before
 
 
 def counters() -> dict[str, int]:
@@ -91,7 +109,7 @@ def reset_counters() -> None:
 
 
 def report() -> "Report":
-    """What was fused, what was not, why, and at which line, since `reset_counters()`.
+    """What was gained, where the time went, and what to change, since `reset_counters()`.
 
     It prints as text, shows as tables in a notebook, and has `to_json()` and `to_dict()`.
     """
@@ -130,8 +148,12 @@ def _trie(given: dict[str, Any], *, inherit: bool = True) -> Trie | None:
     options = _options(given, inherit=inherit)
     if options_.switch_from_environment("TFR_EXPAND") is False:
         return None
-    trie = _trie_for(options)
-    hooks.install()
+    try:
+        times.start(options)  # the first time, this is a good part of a short run
+        trie = _trie_for(options)
+        hooks.install()
+    finally:
+        times.stop(options)
     return trie
 
 

@@ -12,12 +12,11 @@ import wrapt
 def _start(tensorflow: types.ModuleType) -> None:
     from absl import logging
 
+    import tfr_expand
     from tfr_expand import options
 
     if options.switch_from_environment("TFR_EXPAND"):
         try:
-            from tfr_expand import api
-
-            api.enable()
+            tfr_expand.enable()
         except ImportError as error:
             logging.warning("%s This program runs as plain eager TensorFlow.", error)

@@ -9,6 +9,7 @@ import gc
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeVar
@@ -26,14 +27,18 @@ class _NoGc:
     """Keeps the cycle collector from running finalizers on a thread that others may be waiting for.
 
     The finalizer of a prefetching iterator joins its thread, which may need the lock to get on.
+    As it brackets every use of the lock, it also keeps the time that is spent there.
     """
 
     def __init__(self) -> None:
-        self._threads: set[int] = set()
+        #: The threads that are inside, and since when.
+        self._threads: dict[int, float] = {}
+        self._seconds = 0.0
         self._is_ours = False  # whether it is we who have turned the collector off
 
     def __enter__(self) -> None:
-        self._threads.add(threading.get_ident())
+        if (thread := threading.get_ident()) not in self._threads:
+            self._threads[thread] = time.perf_counter()
         if gc.isenabled():
             self._is_ours = True
             gc.disable()
@@ -42,12 +47,18 @@ class _NoGc:
         """It counts no depth, so that the next exit makes up for one that was interrupted."""
         if lock._is_owned():
             return
-        self._threads.discard(threading.get_ident())
+        if (since := self._threads.pop(threading.get_ident(), None)) is not None:
+            self._seconds += time.perf_counter() - since
         if self._is_ours and not self._threads:
             self._is_ours = False
             gc.enable()
         elif self._is_ours and gc.get_count()[0] > _OVERDUE_OBJECTS:
             gc.collect()  # busy threads may never all be outside at once
+
+    def seconds(self) -> float:
+        """The time that threads have spent inside, with this one's up to now."""
+        since = self._threads.get(threading.get_ident())
+        return self._seconds if since is None else self._seconds + time.perf_counter() - since
 
     def reset(self) -> None:
         self._threads.clear()

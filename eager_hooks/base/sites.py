@@ -1,5 +1,7 @@
 """Where in the user's code an op runs."""
 
+from __future__ import annotations
+
 import functools
 import importlib.util
 import os
@@ -15,9 +17,12 @@ from eager_hooks.base.caches import BoundedCache
 class Line(NamedTuple):
     file: str
     number: int
+    #: For a line of an installed library, the line of the program's own that has led there.
+    caller: Line | None = None
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.number}"
+        here = f"{self.file}:{self.number}"
+        return f"{here}, called from {self.caller}" if self.caller else here
 
 
 #: The innermost few lines of the user's code on the stack: enough to tell one use of a helper
@@ -56,6 +61,11 @@ def is_users(file: str) -> bool:
     return not file.startswith(_NOT_THE_USERS)
 
 
+def _is_installed(file: str) -> bool:
+    """An environment may borrow the packages of another, whose folder `site` does not list."""
+    return file.startswith(_INSTALLED) or "site-packages" in file
+
+
 def _is_named(frame: FrameType) -> bool:
     """Whether lines of the frame's file are worth naming.
 
@@ -63,7 +73,7 @@ def _is_named(frame: FrameType) -> bool:
     reads a tensor, the line to change is its caller's.
     """
     file = frame.f_code.co_filename
-    is_bystander = file.startswith(_INSTALLED) and not _TENSORFLOWS_NAMES & frame.f_globals.keys()
+    is_bystander = _is_installed(file) and not _TENSORFLOWS_NAMES & frame.f_globals.keys()
     named = _named_files[file] = is_users(file) and not is_bystander
     return named
 
@@ -84,8 +94,13 @@ def user_site(depth: int = _SITE_DEPTH) -> Site:
 
 
 def innermost(site: Site) -> Line:
-    return Line(*site[0]) if site else Line("<no Python caller>", 0)
+    if not site:
+        return Line("<no Python caller>", 0)
+    own = next((line for line in site if not _is_installed(line[0])), site[0])
+    return Line(*site[0], None if own is site[0] else Line(*own))
 
 
 def user_line() -> Line:
-    return innermost(user_site(1))
+    site = user_site(1)
+    is_in_a_library = site and _is_installed(site[0][0])
+    return innermost(user_site(sys.maxsize) if is_in_a_library else site)

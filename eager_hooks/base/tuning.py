@@ -78,6 +78,33 @@ FULL_COLLECTION_OBJECTS = 1_000_000
 #: The lines in each of the report's tallies.
 MAX_TALLIES = 4096
 
+# The report's estimate of plain eager (`tfr_expand/reporting/`), for `python -m tests.planted`.
+# Times in microseconds hold where the yardstick of `runtime/pace.py` takes this long.
+
+YARDSTICK_US = 20.0
+#: The yardstick is timed so often, which costs a thousandth of the run, and at least so many times.
+PACE_INTERVAL_SECONDS, PACE_SAMPLES = 0.025, 8
+#: In eager: a call of a Python function inside a library, and the dispatch of an op.
+PYTHON_CALL_US, DISPATCH_US = 1.35, 20
+#: The rate at which eager writes results to fresh memory, where a graph reuses it (`heat_stencil`).
+FRESH_BYTES_PER_SECOND = 1e10
+#: Ours outside the lock: for each such call that is saved, for an op that is caught and runs alone
+#: (`tree_rnn`), and for one that is left to TensorFlow. They come to at most this share of Python.
+HOT_CALL_US, LONG_WAY_US, PLAIN_OP_US, MOST_OF_PYTHON = 0.06, 90, 6, 0.8
+#: A typical op in eager, one that is mostly arithmetic, a graph's call, and a batch that is ready.
+TYPICAL_OP_US, LARGE_OP_US, GRAPH_CALL_US, NEXT_BATCH_US = 70, 200, 70, 300
+#: A graph is small if it takes less than so many such calls (`reads_in_an_inner_loop`).
+SMALL_GRAPH_CALLS = 5
+#: Fewer shapes than this are each learnt once, and then are hot (`greedy_decode`, `tree_rnn`).
+MANY_SHAPES = 32
+#: What a run loses before it has loaded an executable from the disk cache.
+LOAD_SECONDS = 0.8
+#: A finding has happened so often, and cost this share of the run, or the second share if the time
+#: is the program's own.
+OFTEN, LEAST_SHARE, OWN_SHARE = 10, 0.05, 0.3
+#: A smaller speed-up than this calls for an explanation.
+FAIR_GAIN = 1.25
+
 # When a compile starts, and who wins the race (`tfr_expand/compiler/`)
 
 #: What loading the lowering rules and starting XLA take from the program (short runs of `mlp_sgd`).

@@ -25,6 +25,7 @@ from eager_hooks.ir.schemas import schema
 from eager_hooks.runtime import reasons
 from eager_hooks.runtime.process import current
 from eager_hooks.runtime.threads import Thread, owner_of
+from eager_hooks.runtime.times import unclaimed_clock
 
 _PLAIN = frozenset({bool, bytes, float, int, str, type(None), tf.DType})
 _VARIANT = tf.variant.as_datatype_enum
@@ -91,7 +92,7 @@ def _find_ours(args: Sequence[Any], found: _Ours | None = None) -> _Ours | None:
 def fast_path_execute(
     thread: Thread, reason: str | None, context: Any, name: str, label: Any, args: Sequence[Any]
 ) -> Any:
-    op_schema = schema(name)
+    op_schema, start = schema(name), unclaimed_clock() if thread.trie else 0.0
     if op_schema.has_lists:
         args = op_schema.with_lists(args)
     ours = _find_ours(args)
@@ -104,8 +105,8 @@ def fast_path_execute(
     else:
         stock = functools.partial(tf_private.fast_path_execute, context, name, label)
         results = _hand_over(name, ours, stock, args)
-    if reason:
-        thread.count_host_op(name, reason)
+    if start:
+        thread.count_op(name, reason, unclaimed_clock() - start)
     return results
 
 
@@ -122,9 +123,10 @@ def execute(
     def run(*tensors: Any) -> Any:
         return stock(context, device, name, list(tensors), *rest)
 
+    start = unclaimed_clock() if thread.trie else 0.0
     results = on_real_values(thread, reason, name, run, inputs)
-    if reason:
-        thread.count_host_op(name, reason)
+    if start:
+        thread.count_op(name, reason, unclaimed_clock() - start)
     return results
 
 

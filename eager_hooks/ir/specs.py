@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -130,11 +129,6 @@ class Signature:
             if type_.is_variable and writes(spec.name, attrs, position)
         )
         self._attrs = attrs
-
-    def __str__(self) -> str:
-        """Its operands, for people."""
-        shown = (k.value.tolist() if isinstance(k, Literal) else k for k in self.kinds)
-        return ", ".join(textwrap.shorten(str(each), 40) for each in shown)
 
     def learn(self, results: Sequence[tf.Tensor]) -> None:
         """Takes the types of a kernel's results, which must be the same at every run."""

@@ -91,6 +91,7 @@ class Backward(Attempts):
         is_known = edge and not edge.checks and template.assumptions.hold()
         if edge and is_known and (outputs := cursor.advance(edge, operands)) is not None:
             counts.nodes += template.nodes
+            counts.calls_saved += template.calls
             return template.result(outputs, operands)
         operands += [_value(pieces[n], slot, kind) for (n, slot), kind in self._pending]
         return apply(thread, template, operands, only_here(cursor, key))

@@ -73,6 +73,7 @@ def call(
                             return result
             elif (outputs := cursor.advance(edge, operands)) is not None:
                 counts.nodes += template.nodes
+                counts.calls_saved += template.calls
                 return outputs[0] if template.is_simple else template.result(outputs, operands)
     elif thread.is_catching is False:
         return function(*args, **kwargs)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eager_hooks.base import tf_private
+from eager_hooks.base.atomic import lock
 from eager_hooks.core.lazy import EagerTensor, LazyTensor
 from eager_hooks.memo import versions
 from eager_hooks.memo.assumptions import Assumptions
@@ -64,6 +65,8 @@ class Observer:
         self._entries: list[tuple[dict[str, Any], str]] = []
         #: Those of the templates that ran inside the call, in place of their Python.
         self.inherited: set[Assumptions] = set()
+        #: The calls in the libraries that it has seen, but for those that our own work makes.
+        self.calls = 0
 
     def __enter__(self) -> None:
         hooks = _Hook(sys.gettrace, sys.settrace), _Hook(sys.getprofile, sys.setprofile)
@@ -104,6 +107,7 @@ class Observer:
                 self._see_outsider(frame, package)
                 return
             self._functions[id(code)] = code, frame.f_globals
+        self.calls += not lock._is_owned()
         if code.co_argcount and code.co_varnames[0] == "self":
             self._see_method(frame.f_locals)
 

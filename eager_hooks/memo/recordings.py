@@ -36,7 +36,7 @@ class Recording:
         self._entries: list[Entry] = []
         self._constants: list[Literal] = []
         self._start = Moment()
-        self._nodes = counts.nodes
+        self._nodes, self._calls_saved = counts.nodes, counts.calls_saved
 
     def rule_out(self) -> None:
         self._is_pure = False
@@ -96,8 +96,9 @@ class Recording:
             return None
         constants = self._constants[::-1]
         entries, is_untaped = self._entries, self._is_untaped
+        calls = self.observer.calls + counts.calls_saved - self._calls_saved
         return CallTemplate(
-            self._arity, entries, constants, leaves, shape, nodes, is_untaped, assumptions
+            self._arity, entries, constants, leaves, shape, nodes, is_untaped, assumptions, calls
         )
 
 

@@ -33,6 +33,8 @@ class CallTemplate(Template):
     #: Whether it holds only while no tape is recording, as one with a custom gradient does.
     is_untaped: bool
     assumptions: Assumptions
+    #: How many calls its real Python makes inside the libraries, by which the report prices it.
+    calls: int = 0
 
     def __post_init__(self) -> None:
         outputs = [number for number in self.leaves if number >= self.arity]
@@ -84,6 +86,7 @@ def apply(
         else:
             outputs = _op_by_op(thread, template, operands)
         counts.nodes += template.nodes
+        counts.calls_saved += template.calls
         if thread.cursor.awaited:
             thread.await_checks()
     except (tf_private.KernelError, HostOpError) as error:

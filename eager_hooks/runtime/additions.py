@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 
 from eager_hooks.base import tf_private, tuning
-from eager_hooks.base.sites import Site, innermost, user_line, user_site
+from eager_hooks.base.sites import Site, user_line, user_site
 from eager_hooks.core import checks
 from eager_hooks.core.checks import Verdict
 from eager_hooks.core.cursor import COLD, PENDING, Cursor
@@ -115,7 +115,7 @@ class Addition:
         """Readies the region for an op whose kernel has yet to show the types of its results."""
         runner, cursor = self._runner, self._runner.cursor
         if op.op is None and (self._site or not runner.new_signatures):
-            runner.new_signatures.setdefault(innermost(self._site or user_site(1)), op)
+            runner.new_signatures.setdefault(user_line(), op)
         if not cursor.trie.always:
             if cursor.mode is PENDING:
                 runner.catch_up()

@@ -14,7 +14,7 @@ from eager_hooks.core.cursor import Cursor
 from eager_hooks.core.operands import Operand
 from eager_hooks.core.trie import TrieNode
 from eager_hooks.ir.region import Literal, Node, Region
-from eager_hooks.runtime.metrics import Cut, metrics
+from eager_hooks.runtime.metrics import Cut
 
 # How often a hot exit looks for the user's line. A prime does not fall in with a loop's period.
 _SAMPLE = 31
@@ -89,12 +89,12 @@ class Exit:
             found = cursor.trie.notes[cursor.node] = Exit(cursor.sources)
         return found
 
-    def count(self, reason: str) -> None:
+    def count(self, reason: str) -> Cut:
         """Finding the user's line is a tenth of a cut's cost, so a hot exit only samples it."""
         self.cuts += 1
         if self.cuts < _SAMPLE or self.cuts % _SAMPLE == 0 or self._cut.reason != reason:
             self._cut: Cut = Cut(reason, user_line())
-        metrics.count_cut(self._cut)
+        return self._cut
 
     def specialise(self, cursor: Cursor, held: KeysView[int]) -> Specialisation:
         known, sources = self._specialisations, cursor.sources

@@ -1,6 +1,7 @@
 """Regions that were launched on the device and whose guards no one has looked at yet."""
 
 import collections
+import time
 import weakref
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from eager_hooks.core.variables import VariableState
 from eager_hooks.runtime.exits import Specialisation
 from eager_hooks.runtime.metrics import counts
 from eager_hooks.runtime.on_tensorflow import KernelRun
+from eager_hooks.runtime.times import times
 
 
 class Launch(NamedTuple):
@@ -37,12 +39,14 @@ class Launches:
         backend, sources = cursor.trie.backend, cursor.sources
         ok = self.queue[-1].ok if self.unsettled else backend.ok
         written = [as_variable(sources[slot]) for slot in how.written]
+        start = time.perf_counter()
         try:
             results = how.program(ok, [on_device(sources[slot], backend) for slot in how.inputs])
         except tf.errors.OpError as error:
             for state in written:
                 state.lose(error)
             raise
+        times.xla += time.perf_counter() - start
         if results is None:
             return False
         values = iter(results)
@@ -67,13 +71,15 @@ class Launches:
     def all_held(self, keep: int = 0) -> bool:
         """Waits for all but the last `keep` regions, and says whether their guards held."""
         while len(self.queue) > keep:
-            launch = self.queue[0]
+            launch, start = self.queue[0], time.perf_counter()
             try:
-                if not launch.backend.wait(launch.ok):
-                    return False
+                has_held = launch.backend.wait(launch.ok)
             except tf.errors.OpError as error:
                 self._lose_all(error)
                 raise
+            times.xla += time.perf_counter() - start
+            if not has_held:
+                return False
             # A signal's handler may have settled it meanwhile.
             if self.queue and self.queue[0] is launch:
                 if launch.cursor in self.unsettled:

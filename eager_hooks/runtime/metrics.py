@@ -2,11 +2,18 @@
 
 import collections
 import dataclasses
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from eager_hooks.base import tf_private, tuning
 from eager_hooks.base.sites import Line
+from eager_hooks.core import variables
+from eager_hooks.core.trie import TrieNode
+from eager_hooks.ir.region import Literal, Shape, TensorType
+from eager_hooks.ir.specs import Signature
+from eager_hooks.runtime.pace import pace
+from eager_hooks.runtime.times import times
 
 
 @dataclass(slots=True)
@@ -21,6 +28,7 @@ class Counts:
     disk_hits: int = field(default=0, metadata={"help": "Executables loaded from disk"})
     executions: int = field(default=0, metadata={"help": "Calls of an XLA executable"})
     cuts: int = field(default=0, metadata={"help": "Regions ended, compiled or not"})
+    calls_saved: int = field(default=0, metadata={"help": "Python calls that were not made"})
     bytes_to_device: int = field(default=0, metadata={"help": "Bytes given to the device"})
     bytes_to_host: int = field(default=0, metadata={"help": "Bytes taken from the device"})
 
@@ -36,23 +44,68 @@ class HostOp(NamedTuple):
     line: Line
 
 
+class Aside(NamedTuple):
+    """Why a thread runs plain eager, and where its first op ran since it began to."""
+
+    reason: str
+    line: Line
+
+
+@dataclass(slots=True)
+class Cost:
+    """Of something that recurs. Its longest time is set aside, as mostly that of setting up."""
+
+    count: int = 0
+    ops: int = 0
+    _total: float = 0.0
+    _longest: float = 0.0
+
+    def add(self, ops: int, seconds: float) -> None:
+        self.count += 1
+        self.ops += ops
+        self._total += seconds
+        if seconds > self._longest:
+            self._longest = seconds
+
+    @property
+    def seconds(self) -> float:
+        return max(self._total - self._longest, 0.0)
+
+
+@dataclass(slots=True)
+class Regions:
+    """The regions that were cut at one line for one reason."""
+
+    #: Those that were seen for the first time, though each of their ops was known.
+    new: Cost = field(default_factory=Cost)
+    #: Those that were known and wrote no variable. One that writes would end with its step anyway.
+    split: Cost = field(default_factory=Cost)
+    #: How many have written one.
+    steps: int = 0
+    #: The Python since the cut before. The other two hold the time of our bookkeeping.
+    python: Cost = field(default_factory=Cost)
+
+
 @dataclass
-class NewShapes:
+class NewShapes(Cost):
     """The regions in which one op was the first of its line to meet new operand types."""
 
-    regions: int = 0
-    ops: int = 0  # that ran on kernels in those regions
-    latest: collections.deque[str] = field(default_factory=lambda: collections.deque(maxlen=3))
+    #: For each operand, its least and its greatest sizes so far.
+    least: list[Shape] = field(default_factory=list)
+    greatest: list[Shape] = field(default_factory=list)
+
+    def widen(self, shapes: list[Shape]) -> None:
+        if list(map(len, shapes)) != list(map(len, self.least)):
+            self.least = self.greatest = shapes
+        self.least = [tuple(map(min, a, b)) for a, b in zip(self.least, shapes, strict=True)]
+        self.greatest = [tuple(map(max, a, b)) for a, b in zip(self.greatest, shapes, strict=True)]
 
 
 class Metrics:
     def __init__(self) -> None:
         #: Since the process began. They only grow, as TensorFlow's monitoring counters must.
         self.counts = Counts()
-        self.cuts: collections.Counter[Cut] = collections.Counter()
-        self.host_ops: collections.Counter[HostOp] = collections.Counter()
-        self.new_shapes: dict[tuple[str, Line], NewShapes] = {}
-        self._zero = dataclasses.asdict(self.counts)
+        self.reset()
         # TensorFlow's own names for TFR's two counters.
         names = {"nodes": "node_counter", "graphs": "graph_counter"}
         self._monitors = {
@@ -69,9 +122,19 @@ class Metrics:
 
     def reset(self) -> None:
         self._zero = dataclasses.asdict(self.counts)
-        self.cuts.clear()
-        self.host_ops.clear()
-        self.new_shapes.clear()
+        self.cuts: collections.Counter[Cut] = collections.Counter()
+        self.regions: dict[Cut, Regions] = collections.defaultdict(Regions)
+        self.host_ops: collections.Counter[HostOp] = collections.Counter()
+        self.host_times: dict[HostOp, Cost] = collections.defaultdict(Cost)
+        self.new_shapes: dict[tuple[str, Line], NewShapes] = collections.defaultdict(NewShapes)
+        #: The ops that ran as in plain eager though expansion was on.
+        self.plain_ops: collections.Counter[Aside] = collections.Counter()
+        #: The seconds of bookkeeping for the first few sights of regions.
+        self.warm_up = 0.0
+        times.reset()
+        pace.reset()
+        self._bookkeeping = self._python = 0.0  # at the last cut
+        self._has_been_plain = False  # since then
 
     def export(self) -> None:
         """Brings TensorFlow's monitoring counters up to date."""
@@ -79,23 +142,68 @@ class Metrics:
             state = monitor.get_cell()
             state.increase_by(max(getattr(self.counts, name) - state.value(), 0))
 
-    def count_cut(self, cut: Cut) -> None:
+    def count_cut(
+        self, cut: Cut, end: TrieNode, new_signatures: Mapping[Line, Signature], sights: int
+    ) -> None:
+        """Charges the region that ends here with the time since the last cut."""
         self.counts.cuts += 1
-        if cut in self.cuts or len(self.cuts) < tuning.MAX_TALLIES:
-            self.cuts[cut] += 1
         if self.counts.cuts % 64 == 0:
             self.export()
+        pace.sample_if_due()
+        bookkeeping, python = times.bookkeeping() + times.compiles, times.python()
+        seconds = bookkeeping - self._bookkeeping
+        if sights <= tuning.GRAPH_CUTS + 1:  # a graph is built after its cut is counted
+            self.warm_up += seconds
+        if new_signatures:
+            self._count_shapes(new_signatures, end.size, seconds)
+        if _has_room(self.cuts, cut):
+            self.cuts[cut] += 1
+            regions = self.regions[cut]
+            regions.steps += end.writes
+            if not self._has_been_plain:  # or it is that of ops which were not counted
+                regions.python.add(end.size, python - self._python)
+            if sights > 1 and not end.writes:
+                regions.split.add(end.size, seconds)
+            elif sights == 1 and not new_signatures:
+                regions.new.add(end.size, seconds)
+        self._bookkeeping, self._python, self._has_been_plain = bookkeeping, python, False
 
-    def count_new_shapes(self, name: str, line: Line, operands: str, ops: int) -> None:
-        if (name, line) in self.new_shapes or len(self.new_shapes) < tuning.MAX_TALLIES:
-            tally = self.new_shapes.setdefault((name, line), NewShapes())
-            tally.regions += 1
-            tally.ops += ops
-            tally.latest.append(operands)
+    def _count_shapes(self, signatures: Mapping[Line, Signature], ops: int, seconds: float) -> None:
+        """A loop over variables meets new shapes too, but nothing could pad those."""
+        of_variables = {(), *(kind.shape for kind in _types_of_variables())}
+        for line, signature in signatures.items():
+            key, shapes = (signature.spec.name, line), _shapes(signature)
+            if _has_room(self.new_shapes, key):
+                tally = self.new_shapes[key]  # their order is that in which the lines first ran
+                if not of_variables.issuperset(shapes):
+                    tally.add(ops, seconds)
+                    tally.widen(shapes)
 
-    def count_host_op(self, op: HostOp) -> None:
-        if op in self.host_ops or len(self.host_ops) < tuning.MAX_TALLIES:
+    def count_host_op(self, op: HostOp, seconds: float) -> None:
+        times.host_ops += seconds
+        if _has_room(self.host_ops, op):
             self.host_ops[op] += 1
+            self.host_times[op].add(1, seconds)
+
+    def count_plain_op(self, aside: Aside) -> None:
+        self._has_been_plain = True
+        if _has_room(self.plain_ops, aside):
+            self.plain_ops[aside] += 1
+
+
+def _shapes(signature: Signature) -> list[Shape]:
+    """Those of its operands that are not constants. With none, as for `Fill`, of its results."""
+    types = [kind for kind in signature.kinds if not isinstance(kind, Literal)]
+    return [kind.shape for kind in types if kind.shape] or [x.shape for x in signature.results]
+
+
+def _types_of_variables() -> list[TensorType]:
+    states = [reference() for reference in variables.states.valuerefs()]
+    return [state._kind for state in states if state and hasattr(state, "_kind")]
+
+
+def _has_room(tally: Collection[object], key: object) -> bool:
+    return len(tally) < tuning.MAX_TALLIES or key in tally
 
 
 metrics = Metrics()

@@ -9,6 +9,7 @@ from typing import Any
 from eager_hooks.base import tf_private
 from eager_hooks.base.patching import wrap
 from eager_hooks.ir import kernels
+from eager_hooks.runtime import reasons
 
 
 def are_plain() -> bool:
@@ -18,6 +19,14 @@ def are_plain() -> bool:
         and (not modes.device_name or modes.device_name == kernels.default_device())
         and not modes.op_callbacks
     )
+
+
+def reason_to_step_aside() -> str | None:
+    """For the report. While a graph is built, there is nothing to gain."""
+    modes = tf_private.context()._thread_local_data
+    if not modes.is_eager or are_plain():
+        return None
+    return reasons.CALLBACK if modes.op_callbacks else reasons.DEVICE
 
 
 def watch(changed: Callable[[], None]) -> None:

@@ -21,6 +21,7 @@ from eager_hooks.ir.graphs import Graph
 from eager_hooks.ir.interpreter import Runnable, interpret
 from eager_hooks.runtime.exits import Specialisation
 from eager_hooks.runtime.metrics import counts
+from eager_hooks.runtime.times import times
 
 N = TypeVar("N", bound=Hashable)
 
@@ -54,7 +55,8 @@ def _timed(
 ) -> None:
     start = time.perf_counter()
     interpret(program, values, keep)
-    cursor.kernel_seconds += time.perf_counter() - start
+    cursor.kernel_seconds += (seconds := time.perf_counter() - start)
+    times.kernels += seconds
     counts.ops_on_tf += len(program)
 
 
@@ -120,6 +122,7 @@ class GraphRun:
             self.failure = error
         else:
             self.seconds, self._graph.has_run = time.perf_counter() - start, True
+            times.graphs += self.seconds
             for slot, tensor in zip(self._outputs, results, strict=True):
                 if slot in self._held:
                     self._held[slot]._real = tensor

@@ -41,3 +41,9 @@ NOT_NUMERIC = "XLA has no such dtype"
 SHARED_MEMORY = "its operand shares memory with another library"
 NEW_VARIABLE = "its variable is new"
 SHARED_VARIABLE = "its variable has no fixed shape, or is shared with TensorFlow"
+
+# A thread runs plain eager, though expansion is on.
+BACKED_OFF = "catching them kept losing time"
+DEVICE = "a tf.device scope names another device"
+CALLBACK = "an op callback, such as enable_check_numerics, is on"
+FORWARD_MODE = "a ForwardAccumulator is open"

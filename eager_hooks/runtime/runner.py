@@ -210,10 +210,9 @@ class Runner(abc.ABC):
     ) -> tuple[Specialisation, bool] | None:
         """Counts the cut. Unless it is the first, gives its program, and whether to run that."""
         cursor = self.cursor
-        for line, signature in self.new_signatures.items():
-            metrics.count_new_shapes(signature.spec.name, line, str(signature), cursor.node.size)
         exit_ = Exit.of(cursor)
-        exit_.count(reason)
+        cut = exit_.count(reason)
+        metrics.count_cut(cut, cursor.node, self.new_signatures, exit_.cuts)
         if exit_.cuts <= tuning.ESTABLISHED_CUTS:
             self.policy().after_cut(exit_, reason)
         if exit_.cuts == 1 and not cursor.trie.always:

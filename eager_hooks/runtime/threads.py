@@ -21,8 +21,9 @@ from eager_hooks.core.virtual_tapes import VirtualTape
 from eager_hooks.ir.specs import Signature
 from eager_hooks.runtime import modes, reasons
 from eager_hooks.runtime.additions import Addition, KeyFor
-from eager_hooks.runtime.metrics import HostOp, counts, metrics
+from eager_hooks.runtime.metrics import Aside, HostOp, counts, metrics
 from eager_hooks.runtime.runner import Runner
+from eager_hooks.runtime.times import times
 
 
 class Recording(Protocol):
@@ -74,6 +75,7 @@ class Thread(Runner):
         self.recorded: int | None = None
         #: The name of the last op that it skipped.
         self.last_skipped = ""
+        self._aside: Aside | None = None
 
     def catches(self) -> bool:
         """Whether an op that runs now is ours. Needs no lock."""
@@ -82,6 +84,7 @@ class Thread(Runner):
         if self.is_catching is None:
             if self.wanted is not self.trie:
                 self.switch()
+            self._aside = None
             is_wanted = self.trie and not (self.accumulators or self.balance.pause)
             self.is_catching = bool(is_wanted) and modes.are_plain()
             if self.wanted is not self.trie:  # another thread has just changed it
@@ -134,7 +137,16 @@ class Thread(Runner):
             type(tape) is VirtualTape and tape.tapes is self.tapes and self.allows_virtual_tapes()
         )
 
-    def count_host_op(self, name: str, reason: str) -> None:
+    def count_op(self, name: str, reason: str | None, seconds: float) -> None:
+        """Counts an op that TensorFlow has run while expansion was on, as a host op or uncaught."""
+        seconds = max(seconds, 0.0)  # other threads claim time too
+        if reason:
+            self.count_host_op(name, reason, seconds)
+        elif not self.is_catching:
+            times.plain_ops += seconds
+            self._count_plain_op()
+
+    def count_host_op(self, name: str, reason: str, seconds: float = 0.0) -> None:
         """Counts a host op that has run while it was catching."""
         if reason == reasons.SKIPPED:
             counts.skipped += 1
@@ -142,8 +154,19 @@ class Thread(Runner):
         elif reason != reasons.FUNCTION:
             counts.nodes += 1
         counts.ops_on_tf += reason != reasons.FUNCTION
-        metrics.count_host_op(HostOp(name, reason, user_line()))
+        metrics.count_host_op(HostOp(name, reason, user_line()), seconds)
         self.lose(tuning.HOST_OP_US)
+
+    def _count_plain_op(self) -> None:
+        if self._aside is None and (reason := self._reason_to_step_aside()):
+            self._aside = Aside(reason, user_line())
+        if self._aside:
+            metrics.count_plain_op(self._aside)
+
+    def _reason_to_step_aside(self) -> str | None:
+        if self.balance.pause:
+            return reasons.BACKED_OFF
+        return reasons.FORWARD_MODE if self.accumulators else modes.reason_to_step_aside()
 
     def takes_whole_calls(self) -> bool:
         """Whether no one needs to see a call's ops one by one."""

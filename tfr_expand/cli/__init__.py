@@ -25,8 +25,16 @@ def _parser() -> argparse.ArgumentParser:
 
     run = command("run", "Run a script or module, as python does, with expansion on")
     run.add_argument("--report", action="store_true", help="print the report at exit")
-    run.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module")
-    run.add_argument("argv", metavar="SCRIPT [ARGS]", nargs=argparse.REMAINDER)
+    compare = command("compare", "Run a script both ways, and compare time, memory and output")
+    compare.add_argument(
+        "--tolerance",
+        type=float,
+        default=1e-3,
+        help="the share by which printed floats may differ (default: %(default)s)",
+    )
+    for each in run, compare:
+        each.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module")
+        each.add_argument("argv", metavar="SCRIPT [ARGS]", nargs=argparse.REMAINDER)
 
     decompose = command("decompose", "Replace the composite nodes of a SavedModel or GraphDef")
     decompose.add_argument("source", metavar="SRC")

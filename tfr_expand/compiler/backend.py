@@ -1,11 +1,13 @@
 """The backend that the hooks hand their regions to. It imports JAX only when a region needs it."""
 
 import functools
+import time
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from eager_hooks.api import times
 from eager_hooks.backend import Array
 from eager_hooks.base import tuning
 from eager_hooks.base.caches import BoundedCache
@@ -44,13 +46,17 @@ class XlaBackend:
         self._programs[key] = program
         if self.options.compile == "always" and program.state is State.GRAPH:
             program.compile()
+            times.compiles += program.compile_seconds
         return program
 
     def to_array(self, tensor: tf.Tensor) -> Array:
         return self._context.target.to_array(tensor)
 
     def to_tensor(self, array: Array) -> tf.Tensor:
-        return self._context.target.to_tensor(array)
+        start = time.perf_counter()
+        tensor = self._context.target.to_tensor(array)  # which waits for its region
+        times.xla += time.perf_counter() - start
+        return tensor
 
     def wait(self, ok: Array) -> bool:
         return self._context.target.is_true(ok)

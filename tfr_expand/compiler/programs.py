@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 
 import tensorflow as tf
 
+from eager_hooks.api import QuietTimes
 from eager_hooks.backend import Array
 from eager_hooks.base import tf_private, tuning
 from eager_hooks.base.errors import StrictError
@@ -69,6 +70,7 @@ class Program:
         #: The best time of one run on TensorFlow and on XLA, and what the compile took.
         self.tensorflow_seconds = self.xla_seconds = math.inf
         self.compile_seconds = 0.0
+        self.graph_times, self.has_disk_cache = QuietTimes(), bool(context.options.cache_dir)
         self.compiled: Compiled | None = None
         self._context, self._options, self._settings = context, context.options, settings
         self._always = self._options.compile == "always"
@@ -122,6 +124,7 @@ class Program:
 
     def ran_as_graph(self, seconds: float) -> None:
         self.graph_runs += 1
+        self.graph_times.add(seconds)
         self._ran(seconds, is_typical=self.graph_runs > 1)  # the first run prepares the function
 
     def _ran(self, seconds: float, *, is_typical: bool) -> None:

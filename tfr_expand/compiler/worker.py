@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 
 from absl import logging
 
+from eager_hooks.api import times
 from eager_hooks.base import tuning
 from tfr_expand.compiler import compiler_process
 
@@ -59,7 +60,7 @@ class Worker:
         with contextlib.suppress(Cancelled):
             while job := self._next():
                 try:
-                    with _taking_short_turns():
+                    with _taking_short_turns(), times.compiling():
                         job()
                 except Exception:
                     self.check()  # native code turns an interrupt into errors of its own

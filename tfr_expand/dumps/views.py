@@ -57,7 +57,7 @@ class Locations:
         return module
 
     def _location(self, index: int) -> ir.Location:
-        file, number = self._lines[index]
+        file, number, _ = self._lines[index]
         place = ir.Location.file(_printable(file), number, 0)
         return ir.Location.name(self._region.nodes[index].op.name, place)
 

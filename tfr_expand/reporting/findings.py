@@ -1,161 +1,112 @@
-"""The head of the report: what costs time, and what to do about it."""
+"""The findings: what has cost a fair share of the run, more than once, the most costly first."""
 
-import collections
 from collections.abc import Iterator, Mapping, Sequence
 
-from eager_hooks.api import Cut, HostOp, metrics, reasons
-from eager_hooks.base.sites import Line
-from eager_hooks.ir import kernels
-from eager_hooks.ir.schemas import schema
+from eager_hooks.api import metrics, reasons, times
+from eager_hooks.base import tuning
 from tfr_expand.compiler.programs import Program, State
-from tfr_expand.reporting.reports import Finding, RecompileRow
+from tfr_expand.reporting import advice
+from tfr_expand.reporting.causes import Causes
+from tfr_expand.reporting.estimates import graph_seconds
+from tfr_expand.reporting.reports import Finding, Verdict
+from tfr_expand.reporting.usage import Use
 
-# Rough costs, which only put the findings in order.
-_CUT_SECONDS, _HOST_OP_SECONDS, _COLD_OP_SECONDS = 150e-6, 30e-6, 30e-6
-# What has happened less often than this is warming up, not a problem.
-_OFTEN = 4
-
-_CUT_ADVICE = {
-    reasons.READ: (
-        "A tensor's value is read here (.numpy(), float(), if, print), which cuts the region",
-        "Move the read out of the inner loop: keep the tensors, and read them once a step or less.",
-    ),
-    reasons.AS_CONSTANT: (
-        "A computed tensor is used as a size, an axis or a slice's bound, which cuts the region",
-        "Use a Python number or tf.shape, or index with tf.gather or tf.slice of a fixed size.",
-    ),
-    reasons.IMMEDIATE_ERROR: (
-        "An op's check is waited for here, which cuts the region",
-        'Run the check less often, or set errors="deferred" if nothing catches its error.',
-    ),
-    reasons.THREADS_VARIABLE: (
-        "Threads take turns at a variable here, which cuts their regions",
-        "Give each thread its own variables, or exchange values less often.",
-    ),
-}
-_SHAPE_REMEDY = "Pad the inputs to one shape, or to a few bucket sizes, and mask the padding."
-#: The host ops that cost nothing unless they cut a region.
-_HARMLESS_REMEDIES = {
-    reasons.CONSTANT: "Join tensors with tf.stack, and make constants before the loop.",
-    reasons.NOT_NUMERIC: "Handle strings and datasets before or after the step's arithmetic.",
-    reasons.SKIPPED: "Take its prefix out of the option skip, or TFR_EXPAND_SKIP.",
-    reasons.STATEFUL: "Run it before or after the step's arithmetic, or less often.",
-    reasons.FUNCTION: "Call its plain Python instead of the tf.function, or keep it as it is.",
-}
-_HOST_REMEDIES = {
-    **_HARMLESS_REMEDIES,
-    reasons.SHARED_VARIABLE: (
-        "Give the variable a fixed shape, and pass a dataset its value, not the variable itself."
-    ),
-}
-_HOST_REMEDY = (
-    "Use ops of fixed shape that `tfr-expand ops` lists (a mask with tf.where(c, x, y) in place of "
-    "a selection), give the op a @Composite decomposition, or move it out of the loop."
-)
+Uses = Mapping[Program, Use]
 
 
-def findings(recompiles: Sequence[RecompileRow], runs: Mapping[Program, int]) -> list[Finding]:
-    """The most costly first. `runs` counts those on TensorFlow."""
-    found = [
-        *_from_cuts(),
-        *_from_host_ops(),
-        *_from_new_shapes(),
-        *_from_recompiles(recompiles),
-        *_from_failures(runs),
-    ]
-    return [*sorted(found, key=lambda finding: -finding.seconds), *_from_waiting(runs)]
+def findings(verdict: Verdict, uses: Uses, us: float) -> list[Finding]:
+    least = tuning.LEAST_SHARE * verdict.seconds
+    to_change = *Causes(verdict.spent, us), *_failures(uses), *_unfinished(uses)
+    found = [each for each in to_change if each.seconds > least]
+    # Time that is the program's own is worth a word only where it is much of the run.
+    own = *_slow_host_ops(us), *_slow_python(us)
+    found += [each for each in own if each.seconds > tuning.OWN_SHARE * verdict.seconds]
+    if verdict.speed_up < tuning.FAIR_GAIN:
+        no_ones_fault = *_large_ops(verdict, uses), *_unpaid_compiles(verdict, uses)
+        found += [each for each in no_ones_fault if each.seconds > least]
+        found += [each for each in _too_short(verdict, found) if each.seconds > least]
+    return sorted(found, key=lambda each: -each.seconds)
 
 
-def _from_cuts() -> Iterator[Finding]:
-    for cut, count in metrics.cuts.items():
-        if cut.reason in _CUT_ADVICE and count >= _OFTEN:
-            problem, remedy = _CUT_ADVICE[cut.reason]
-            problem = f"{problem} ({count:,} times)."
-            yield Finding(str(cut.line), problem, remedy, count, count * _CUT_SECONDS)
-
-
-def _from_host_ops() -> Iterator[Finding]:
+def _slow_host_ops(us: float) -> Iterator[Finding]:
+    prefetches = any(op.name == "PrefetchDataset" for op in metrics.host_ops)
     for op, count in metrics.host_ops.items():
-        cuts = metrics.cuts[Cut(reasons.host_op(op.name), op.line)]
-        reason = reasons.NOT_NUMERIC if _is_never_numeric(op) else op.reason
-        harmless = reason in _HARMLESS_REMEDIES
-        if reason != reasons.NEW_VARIABLE and (min(cuts, count) if harmless else count) >= _OFTEN:
-            problem = f"{op.name} is left to TensorFlow ({count:,} times): {reason}."
-            problem += " It cuts the region." if cuts else ""
-            # An op with no lowering costs a call into the device on either side of it.
-            seconds = count * _HOST_OP_SECONDS + (cuts if harmless else 2 * count) * _CUT_SECONDS
-            remedy = _HOST_REMEDIES.get(reason, _HOST_REMEDY)
-            yield Finding(str(op.line), problem, remedy, count, seconds)
+        seconds, remedy = metrics.host_times[op].seconds, None
+        if op.name.startswith("IteratorGetNext"):
+            problem = f"The program waits here for its input ({count:,} times), as eager would."
+            seconds -= count * us * tuning.NEXT_BATCH_US
+            remedy = advice.PARALLEL_INPUT if prefetches else advice.PREFETCH
+        elif op.reason == reasons.FUNCTION:
+            problem = f"A tf.function is called here ({count:,} times). It is a graph already."
+        else:
+            problem = f"{op.name} runs on TensorFlow ({count:,} times), as in eager: {op.reason}."
+        if count >= tuning.OFTEN:
+            yield Finding.at(op.line, problem, remedy, count, seconds)
 
 
-def _is_never_numeric(op: HostOp) -> bool:
-    if op.reason != reasons.UNCOVERED:
-        return False
-    arguments = *schema(op.name).inputs, *schema(op.name).outputs
-    return not all(kernels.is_numeric(arg.type.as_datatype_enum) for arg in arguments if arg.type)
+def _slow_python(us: float) -> Iterator[Finding]:
+    """What is more than the Python of the ops themselves, even if none of that was skipped."""
+    for cut, regions in metrics.regions.items():
+        if (count := regions.python.count) >= tuning.OFTEN:
+            each_time = f"{1e3 * regions.python.seconds / count:,.1f} ms"
+            problem = f"Python takes {each_time} each time on the way here, as it would in eager."
+            seconds = regions.python.seconds - regions.python.ops * us * tuning.TYPICAL_OP_US
+            yield Finding.at(cut.line, problem, advice.PROFILE, count, seconds)
 
 
-def _from_new_shapes() -> Iterator[Finding]:
-    """Of lines whose shapes change about as often, the first to run has the others follow it."""
-    changes = _changes_of_shape()
-    while changes:
-        most = max(changes.values())
-        together = [key for key, count in changes.items() if 2 * count >= most]
-        changes = {key: count for key, count in changes.items() if key not in together}
-        (name, line), tally = together[0], metrics.new_shapes[together[0]]
-        problem = (
-            f"The shapes that {name} takes keep changing ({tally.regions:,} so far), so no "
-            f"compiled region fits. Lately: {'; '.join(tally.latest)}."
-        )
-        if later := len({other for _, other in together} - {line}):
-            problem += f" Later lines that change with it: {later}."
-        ops = max(metrics.new_shapes[key].ops for key in together)
-        seconds = most * 2 * _CUT_SECONDS + ops * _COLD_OP_SECONDS
-        yield Finding(str(line), problem, _SHAPE_REMEDY, tally.regions, seconds)
+def _large_ops(verdict: Verdict, uses: Uses) -> Iterator[Finding]:
+    large = {
+        program: use.fused_runs * graph_seconds(program)
+        for program, use in uses.items()
+        if use.fused_runs >= tuning.OFTEN
+        and program.tensorflow_seconds > 1e-6 * tuning.LARGE_OP_US * len(program.region.nodes)
+    }
+    if any(large.values()):
+        program = max(large, key=large.__getitem__)
+        problem = "The region's time is in large ops, and little of it is overhead to remove."
+        seconds = min(sum(large.values()), verdict.spent.graphs + verdict.spent.xla)
+        yield Finding.at(program.lines[0], problem, None, uses[program].fused_runs, seconds)
 
 
-def _changes_of_shape() -> dict[tuple[str, Line], int]:
-    """For ops and their lines, in the order in which the lines first ran."""
-    # A line that builds a model meets new shapes with each variable, but only once.
-    built: collections.Counter[Line] = collections.Counter()
-    for op, count in metrics.host_ops.items():
-        built[op.line] += count * (op.reason == reasons.NEW_VARIABLE)
-    rank = {line: n for n, line in enumerate(dict.fromkeys(key[1] for key in metrics.new_shapes))}
-    keys = sorted(metrics.new_shapes, key=lambda key: rank[key[1]])
-    changes = {key: metrics.new_shapes[key].regions - built[key[1]] for key in keys}
-    return {key: count for key, count in changes.items() if count >= _OFTEN}
-
-
-def _from_recompiles(rows: Sequence[RecompileRow]) -> Iterator[Finding]:
-    for line in dict.fromkeys(row.line for row in rows):
-        here = [row for row in rows if row.line == line]
-        if len(here) > 1:
-            problem = f"The region was compiled {len(here)} more times; once, {here[0].change}."
-            seconds = sum(row.compile_seconds for row in here)
-            yield Finding(line, problem, _SHAPE_REMEDY, len(here), seconds)
-
-
-def _from_failures(runs: Mapping[Program, int]) -> Iterator[Finding]:
-    for program, count in runs.items():
+def _failures(uses: Uses) -> Iterator[Finding]:
+    for program, use in uses.items():
         if program.state is State.FAILED and not program.refused:
             problem = f"The region stays on TensorFlow: {program.failure}"
-            remedy = "Set MLIR_CRASH_REPRODUCER_DIRECTORY, run again, and report the reproducer."
-            seconds = count * len(program.region.nodes) * _COLD_OP_SECONDS
-            yield Finding(str(program.lines[0]), problem, remedy, count, seconds)
+            seconds = use.graph_runs * program.saved_seconds()
+            yield Finding.at(program.lines[0], problem, advice.REPRODUCE, use.graph_runs, seconds)
 
 
-def _from_waiting(runs: Mapping[Program, int]) -> Iterator[Finding]:
-    """No fault of the program's, so it comes last. It is left out where XLA would gain nothing."""
+def _unfinished(uses: Uses) -> Iterator[Finding]:
+    """A compile that the exit cuts short never reaches the cache, however often the script runs."""
     waiting = {
-        program: count * program.saved_seconds()
-        for program, count in runs.items()
-        if program.state in (State.HOT, State.COMPILING) and count >= _OFTEN
+        program: use.graph_runs * program.saved_seconds()
+        for program, use in uses.items()
+        if program.state in (State.HOT, State.COMPILING)
     }
-    if any(waiting.values()):
-        largest = max(waiting, key=waiting.__getitem__)
-        problem = (
-            "The region runs as a graph and is waiting to compile: it has not yet run long enough "
-            "to pay for that."
-        )
-        remedy = "Run more steps, or call tfr_expand.wait_for_compiles() after the first few."
-        yield Finding(str(largest.lines[0]), problem, remedy, runs[largest], waiting[largest])
+    if waiting:
+        program = max(waiting, key=waiting.__getitem__)
+        problem = "The region is still waiting for its compile, and runs as a graph meanwhile."
+        seconds = sum(waiting.values()) - tuning.LOAD_SECONDS
+        remedy = advice.FINISH_COMPILES if program.has_disk_cache else None
+        yield Finding.at(program.lines[0], problem, remedy, uses[program].graph_runs, seconds)
+
+
+def _unpaid_compiles(verdict: Verdict, uses: Uses) -> Iterator[Finding]:
+    compiled = {each: use.compile_seconds for each, use in uses.items() if use.compile_seconds}
+    saved = (
+        sum(use.xla_runs * graph_seconds(each) for each, use in uses.items()) - verdict.spent.xla
+    )
+    if compiled and saved < verdict.spent.compiles:
+        program, seconds = max(compiled, key=compiled.__getitem__), verdict.spent.compiles
+        problem = f"Compiling has not paid for itself. Regions compiled: {len(compiled):,}."
+        remedy = advice.RUN_AGAIN if program.has_disk_cache else advice.DO_NOT_COMPILE
+        yield Finding.at(program.lines[0], problem, remedy, len(compiled), seconds)
+
+
+def _too_short(verdict: Verdict, found: Sequence[Finding]) -> Iterator[Finding]:
+    """It happens only once, but it is the answer where nothing else explains a poor gain."""
+    seconds = min(times.starting + metrics.warm_up, verdict.spent.ours)
+    if metrics.cuts and 2 * sum(each.seconds for each in found) < seconds:
+        [(cut, count)] = metrics.cuts.most_common(1)
+        problem = "The run is too short to make up for starting, and for its first few steps."
+        yield Finding.at(cut.line, problem, advice.RUN_LONGER, count, seconds)

@@ -5,10 +5,10 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from eager_hooks.api import metrics
+from eager_hooks.api import metrics, pace
 from eager_hooks.base.atomic import lock, no_gc
 from tfr_expand.compiler.programs import Program, programs
-from tfr_expand.reporting import usage
+from tfr_expand.reporting import estimates, usage
 from tfr_expand.reporting.findings import findings
 from tfr_expand.reporting.recompiles import change_between
 from tfr_expand.reporting.reports import (
@@ -23,17 +23,19 @@ from tfr_expand.reporting.reports import (
 def gather() -> Report:
     with no_gc, lock:
         counters = metrics.since_reset()
-        used = [program for program in programs.values() if any(usage.of(program))]
+        uses = {program: use for program in programs.values() if any(use := usage.of(program))}
+        us = 1e-6 * pace.slowness()
+        verdict = estimates.verdict(counters, uses, us)
         recompiles = sorted(_recompiles(), key=lambda row: -row.compile_seconds)
-        runs = {p: usage.of(p).kernel_runs + usage.of(p).graph_runs for p in used}
         ran = counters["ops_on_xla"] + counters["ops_on_tf"]
         return Report(
+            verdict=verdict,
             counters=counters,
             xla_share=counters["ops_on_xla"] / max(ran, 1),
             graph_share=counters["ops_in_graphs"] / max(ran, 1),
-            findings=findings(recompiles, runs),
+            findings=findings(verdict, uses, us),
             regions=sorted(
-                map(_row, used), key=lambda r: -r.ops * (r.xla_runs + r.graph_runs + r.kernel_runs)
+                map(_row, uses), key=lambda r: -r.ops * (r.xla_runs + r.graph_runs + r.kernel_runs)
             ),
             cuts=[CutRow(str(cut.line), cut.reason, n) for cut, n in metrics.cuts.most_common()],
             recompiles=recompiles,

@@ -4,28 +4,107 @@ import dataclasses
 import io
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, Self
 
 from rich.console import Console, RenderableType
 from rich.filesize import decimal
 from rich.jupyter import JupyterMixin
+from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
+
+from eager_hooks.base.sites import Line
 
 _ROWS = 12
 _TEXT_WIDTH = 200
 
 
+class Spent(NamedTuple):
+    """The seconds of a run, by where they went."""
+
+    #: The program's, and that of its libraries where no remembered call has skipped it.
+    python: float
+    host_ops: float
+    ours: float
+    kernels: float
+    graphs: float
+    xla: float
+    compiles: float
+
+
+_PARTS = "your Python", "host ops", "tfr_expand", "kernels", "graphs", "XLA", "compiles"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    #: For how long expansion was on.
+    seconds: float
+    #: An estimate.
+    eager_seconds: float
+    spent: Spent
+
+    @property
+    def saved_seconds(self) -> float:
+        return self.eager_seconds - self.seconds
+
+    @property
+    def speed_up(self) -> float:
+        return self.eager_seconds / self.seconds if self.seconds else 1.0
+
+    @property
+    def seconds_to_gain(self) -> float:
+        """What would go if every region ran on XLA, and that took no time at all."""
+        return self.spent.ours + self.spent.kernels + self.spent.graphs + self.spent.compiles
+
+    def __rich_console__(self, *_: Any) -> Iterator[RenderableType]:
+        if not self.seconds:
+            yield Text("tfr_expand: expansion has not been on.", style="bold")
+            return
+        outcome = "saved" if self.saved_seconds >= 0 else "lost"
+        yield Text(
+            f"tfr_expand {outcome} about {_roughly(abs(self.saved_seconds))}: the run took "
+            f"{_roughly(self.seconds)}, and plain eager would take about "
+            f"{_roughly(self.eager_seconds)}.",
+            style="bold",
+        )
+        parts = sorted(zip(self.spent, _PARTS, strict=True), reverse=True)
+        shown = [f"{name} {_roughly(x)}" for x, name in parts if x >= 0.005 * self.seconds]
+        yield Text(f"Time went to {', '.join(shown)}.")
+        yield Text(f"Better fusion could save at most {_roughly(self.seconds_to_gain)} more.")
+        yield Text(
+            "Eager's time is an estimate: the Python and kernels timed here, and a price for each "
+            "op and Python call that was saved. `tfr-expand compare` measures it.",
+            style="dim",
+        )
+
+
 @dataclass(frozen=True)
 class Finding:
+    #: In the program's own code.
     line: str
+    #: The line that it has led to in an installed library, if the cause is there.
+    inside: str | None
     problem: str
-    remedy: str
+    #: None if no change is known to help.
+    remedy: str | None
     count: int
-    #: A rough guess at the time that it has cost, by which findings are ordered.
+    #: What it has cost, by which findings are ordered.
     seconds: float
+
+    @classmethod
+    def at(cls, line: Line, problem: str, remedy: str | None, count: int, seconds: float) -> Self:
+        inside = str(line._replace(caller=None)) if line.caller else None
+        return cls(str(line.caller or line), inside, problem, remedy, count, seconds)
+
+    def __rich_console__(self, *_: Any) -> Iterator[RenderableType]:
+        where = _short(self.line) + (f", inside {_short(self.inside)}" if self.inside else "")
+        yield Text(f" {_roughly(self.seconds)} at {where}", style="bold")
+        yield Padding.indent(Text(self.problem), 3)
+        if self.remedy:
+            yield Padding.indent(Text(self.remedy, style="italic"), 3)
 
 
 @dataclass(frozen=True)
@@ -69,6 +148,7 @@ class HostOpRow:
 class Report(JupyterMixin):
     """Each list has its most costly entries first."""
 
+    verdict: Verdict
     counters: dict[str, int]
     xla_share: float
     graph_share: float
@@ -79,7 +159,11 @@ class Report(JupyterMixin):
     host_ops: list[HostOpRow]
 
     def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        data = dataclasses.asdict(self)
+        derived = "saved_seconds", "speed_up", "seconds_to_gain"
+        data["verdict"] |= {name: getattr(self.verdict, name) for name in derived}
+        data["verdict"]["spent"] = self.verdict.spent._asdict()
+        return data
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2)
@@ -99,13 +183,11 @@ class Report(JupyterMixin):
 
     def __rich_console__(self, *_: Any) -> Iterator[RenderableType]:
         shares = f"{self.xla_share:.0%} of ops ran on XLA, and {self.graph_share:.0%} in graphs"
-        yield Text(f"tfr_expand: {shares}", style="bold")
+        yield self.verdict
+        yield Text("\nFindings" if self.findings else "\nNo findings", style="bold")
+        yield from self.findings[:_ROWS]
+        yield Text(f"\n{shares}", style="bold")
         yield Text(", ".join(f"{name} {count:,}" for name, count in self.counters.items()))
-        yield from _table(
-            "Findings",
-            ("line", "what happens", "what to do"),
-            [(_short(row.line), row.problem, row.remedy) for row in self.findings],
-        )
         yield from _table(
             "Regions",
             (
@@ -148,7 +230,14 @@ def _region_cells(row: RegionRow) -> tuple[Any, ...]:
 
 
 def _short(line: str) -> str:
-    return line.removeprefix(os.getcwd() + os.sep)
+    """Without the folders of installed packages, or the current one."""
+    line = re.sub(r"^.*[/\\](site|dist)-packages[/\\]", "", line)
+    return re.sub(rf"(^| ){re.escape(os.getcwd() + os.sep)}", r"\1", line)
+
+
+def _roughly(seconds: float) -> str:
+    decimals = sum(seconds < bound for bound in (10, 1, 0.1))
+    return f"{seconds:,.{decimals}f} s"
 
 
 def _table(title: str, headers: Sequence[str], rows: Sequence[Iterable[Any]]) -> Iterator[Any]:

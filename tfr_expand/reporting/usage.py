@@ -14,6 +14,10 @@ class Use(NamedTuple):
     kernel_runs: int = 0
     compile_seconds: float = 0.0
 
+    @property
+    def fused_runs(self) -> int:
+        return self.xla_runs + self.graph_runs
+
 
 _at_reset: weakref.WeakKeyDictionary[Program, Use] = weakref.WeakKeyDictionary()
 

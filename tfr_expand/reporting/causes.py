@@ -1,0 +1,139 @@
+"""What the program does that keeps its ops out of hot regions, with the seconds that it costs."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+from eager_hooks.api import Cut, HostOp, NewShapes, metrics, reasons, times
+from eager_hooks.base import tuning
+from eager_hooks.base.sites import Line
+from eager_hooks.ir import kernels
+from eager_hooks.ir.schemas import schema
+from tfr_expand.reporting import advice
+from tfr_expand.reporting.reports import Finding, Spent
+
+_SHOWN_OPERANDS = 3
+
+
+class Causes:
+    def __init__(self, spent: Spent, us: float) -> None:
+        self._spent, self._us = spent, us
+        #: What is saved on a typical op in a hot region.
+        self._op_seconds = us * tuning.TYPICAL_OP_US
+        self._at_most = spent.python + spent.kernels
+
+    def __iter__(self) -> Iterator[Finding]:
+        losses = [*self._cuts(), *self._host_ops(), *self._new_shapes(), *self._new_paths()]
+        yield from self._with_back_off([each for each in losses if each.count >= tuning.OFTEN])
+        for (reason, line), ops in metrics.plain_ops.items():
+            if reason != reasons.BACKED_OFF and ops >= tuning.OFTEN:
+                problem = f"{ops:,} ops from here on ran as plain eager, since {reason}."
+                # A callback runs inside each op, and goes when it is turned off.
+                seconds = self._unsaved(ops) + times.plain_ops * (reason == reasons.CALLBACK)
+                yield Finding.at(
+                    line, problem, advice.ASIDE[reason], ops, min(seconds, self._at_most)
+                )
+
+    def _unsaved(self, ops: int) -> float:
+        return min(ops * self._op_seconds, self._at_most)
+
+    def _with_back_off(self, losses: list[Finding]) -> Iterator[Finding]:
+        """The greatest loss is the reason for backing off, and so is charged with the pauses."""
+        pauses = {
+            line: ops for (why, line), ops in metrics.plain_ops.items() if why == reasons.BACKED_OFF
+        }
+        if ops := sum(pauses.values()):
+            outcome = f"Expansion backed off, and ran {ops:,} ops as plain eager."
+            unknown = Finding.at(next(iter(pauses)), "Few ops repeat.", None, ops, 0.0)
+            worst, *losses = sorted(losses or [unknown], key=lambda each: -each.seconds)
+            seconds = worst.seconds + self._unsaved(ops)
+            yield dataclasses.replace(worst, problem=f"{worst.problem} {outcome}", seconds=seconds)
+        yield from losses
+
+    def _cost_of_cuts(self, cut: Cut) -> float:
+        if cut not in metrics.regions:
+            return 0.0
+        split = metrics.regions[cut].split
+        return split.seconds + split.count * self._us * tuning.GRAPH_CALL_US
+
+    def _cuts(self) -> Iterator[Finding]:
+        steps = max((each.steps for each in metrics.regions.values()), default=0)
+        for cut, regions in metrics.regions.items():
+            count = regions.split.count
+            if cut.reason not in advice.CUTS or not count:
+                continue
+            if steps >= tuning.OFTEN and count >= 2 * steps:
+                how_often = f"{count / steps:,.0f} times a step"
+            elif cut.reason != reasons.READ or regions.split.ops < tuning.LOOP_OPS * count:
+                how_often = f"{count:,} times, every {regions.split.ops / count:,.0f} ops"
+            else:
+                continue  # a read that may well be the step's only one
+            problem, remedy = advice.CUTS[cut.reason]
+            problem = f"{problem}, which cuts the region {how_often}."
+            yield Finding.at(cut.line, problem, remedy, count, self._cost_of_cuts(cut))
+
+    def _host_ops(self) -> Iterator[Finding]:
+        for op, count in metrics.host_ops.items():
+            reason = reasons.NOT_NUMERIC if _is_never_numeric(op) else op.reason
+            cuts = self._cost_of_cuts(Cut(reasons.host_op(op.name), op.line))
+            could_join = reason in (reasons.SKIPPED, reasons.SHARED_VARIABLE, reasons.SHARED_MEMORY)
+            if reason != reasons.NEW_VARIABLE and (cuts or could_join):
+                problem = f"{op.name} is left to TensorFlow ({count:,} times): {reason}."
+                problem += " It cuts the region." * bool(cuts)
+                seconds = cuts + could_join * self._unsaved(count)
+                remedy = advice.HOST_OPS.get(reason, advice.FIXED_SHAPES)
+                yield Finding.at(op.line, problem, remedy, count, seconds)
+
+    def _new_shapes(self) -> Iterator[Finding]:
+        """Of lines whose shapes change about as often, the first to run has the others follow."""
+        left = {
+            key: each for key, each in metrics.new_shapes.items() if each.least != each.greatest
+        }
+        rank = {
+            line: n for n, line in enumerate(dict.fromkeys(line for _, line in metrics.new_shapes))
+        }
+        while left:
+            most = max(each.count for each in left.values())
+            together = {key: left.pop(key) for key in list(left) if 2 * left[key].count >= most}
+            name, line = min(together, key=lambda key: rank[key[1]])
+            first = together[name, line]
+            seconds = max(each.seconds + self._unsaved(each.ops) for each in together.values())
+            problem = f"{name} has met {first.count:,} new shapes here: {_ranges(first)}."
+            if most >= tuning.MANY_SHAPES:
+                yield Finding.at(line, problem, self._padding(line, first, seconds), most, seconds)
+
+    def _padding(self, line: Line, shapes: NewShapes, seconds: float) -> str | None:
+        """None if the arithmetic on the padding would cost more than it saves."""
+        least, greatest = (sum(map(math.prod, each)) for each in (shapes.least, shapes.greatest))
+        waste = (greatest - least) / max(greatest + least, 1)
+        if waste * (self._spent.kernels + self._spent.graphs) > seconds:
+            return None
+        selects = any(op.line == line and op.reason == reasons.UNCOVERED for op in metrics.host_ops)
+        return advice.FIXED_SHAPES if selects else advice.PAD
+
+    def _new_paths(self) -> Iterator[Finding]:
+        """One change of path shows at many cuts, so they make one finding."""
+        new = {cut: regions.new for cut, regions in metrics.regions.items()}
+        if often := {cut: cost for cut, cost in new.items() if cost.count >= tuning.OFTEN}:
+            count = sum(cost.count for cost in often.values())
+            seconds = sum(cost.seconds + self._unsaved(cost.ops) for cost in often.values())
+            line = max(often, key=lambda cut: often[cut].ops).line
+            problem = f"The ops that lead here keep changing, so {count:,} regions were new."
+            yield Finding.at(line, problem, None, count, seconds)
+
+
+def _ranges(shapes: NewShapes) -> str:
+    """However many shapes there were, as in `[8, 3 to 70]`."""
+    shown = [
+        ", ".join(str(a) if a == b else f"{a} to {b}" for a, b in zip(least, greatest, strict=True))
+        for least, greatest in zip(shapes.least, shapes.greatest, strict=True)
+        if least != greatest
+    ]
+    return " and ".join(f"[{each}]" for each in list(dict.fromkeys(shown))[:_SHOWN_OPERANDS])
+
+
+def _is_never_numeric(op: HostOp) -> bool:
+    if op.reason != reasons.UNCOVERED:
+        return False
+    arguments = *schema(op.name).inputs, *schema(op.name).outputs
+    return not all(kernels.is_numeric(arg.type.as_datatype_enum) for arg in arguments if arg.type)

@@ -66,6 +66,14 @@ MAX_RECORDINGS = 4
 #: The largest array that is part of a key, and the largest constant that a template holds.
 KEY_ARRAY_BYTES, TEMPLATE_CONSTANT_BYTES = 256, 1 << 16
 
+# Dynamic sizes (`memo/dynamic/`, `runtime/dynamic_exits.py`), for the workloads whose sizes change
+
+#: The templates of one call that differ in their conditions, and the traces of it that may fail.
+MAX_VARIANTS, MAX_FAILED_TRACES = 8, 2
+#: Sizes that come so often within so many runs of a region get a program of their own, which may
+#: go to XLA. So many of those are kept for one region.
+OFTEN_RUNS, OFTEN_WINDOW, MAX_OFTEN = 8, 128, 16
+
 # Memory
 
 #: The nodes and edges of a trie, and the entries in each of its tables.
@@ -105,6 +113,21 @@ OFTEN, LEAST_SHARE, OWN_SHARE = 10, 0.05, 0.3
 #: A smaller speed-up than this calls for an explanation.
 FAIR_GAIN = 1.25
 
+# Rerolling loops (`tfr_expand/passes/loops/`), for `keras_rnn_layer` on longer series
+
+#: A region is rerolled if its long loops have so many ops together. At half of that, as in
+#: `lstm_cell`, a loop compiles little faster than its turns do, and runs up to a quarter slower.
+REROLLED_OPS = 2000
+#: A loop is long from so many turns, and a split, a join or a sum from so many parts.
+LONG_TURNS = 12
+#: The fewest turns of any other loop in it, and the most for which a value is carried. A backward
+#: pass starts with a short loop, in which the gradients of all the turns' outputs run ahead.
+LOOP_TURNS, LOOP_DELAY = 4, 3
+#: The values that may go in and out singly, as a share of a loop's ops (`transformer_train`).
+LOOSE_SHARE = 0.25
+#: Short turns are compiled several at a time, up to so many ops, which XLA can fuse (the chains).
+TURN_OPS = 16
+
 # When a compile starts, and who wins the race (`tfr_expand/compiler/`)
 
 #: What loading the lowering rules and starting XLA take from the program (short runs of `mlp_sgd`).
@@ -137,6 +160,9 @@ HOT_RUNS = ((3, 2), (32, 24), (float("inf"), 200))
 SETTLED_MEMBERS, SETTLED_RUNS = 10, 3
 #: The timed runs of each executable before the best wins, and before it is given up (`pinn`).
 RUNS_TO_WIN, RUNS_TO_LOSE = 3, 8
+#: The runs of a graph that are waited for where kernels are asynchronous, to time their work. The
+#: first prepares the function (`make test-accelerator`).
+AWAITED_RUNS = 1 + RUNS_TO_WIN
 #: The factor and the seconds by which a graph must beat XLA. Timings are noisy, and Python can run
 #: ahead of an executable (`keras_mlp_adam`, `lstm_cell`).
 RACE_MARGIN, RACE_MARGIN_SECONDS = 1.1, 150e-6

@@ -31,6 +31,7 @@ HOST_OPS = {
     reasons.SKIPPED: "Take its prefix out of the option skip, or TFR_EXPAND_SKIP.",
     reasons.STATEFUL: "Run it before or after the step's arithmetic, or less often.",
     reasons.FUNCTION: "Call its plain Python in place of the tf.function.",
+    reasons.OTHER_DEVICE: "Take the tf.device scope away, and choose with the option device.",
     reasons.SHARED_MEMORY: "Copy the tensor once, with tf.constant(x.numpy()).",
     reasons.SHARED_VARIABLE: (
         "Give the variable a fixed shape, and pass a dataset its value, not the variable itself."
@@ -43,7 +44,6 @@ FIXED_SHAPES = (
 
 #: By the reason for stepping aside.
 ASIDE = {
-    reasons.DEVICE: "Take the scope away, and choose a device with the option device.",
     reasons.CALLBACK: "Turn it off once you have finished debugging.",
     reasons.FORWARD_MODE: "Keep only what needs forward mode inside it.",
 }

@@ -13,6 +13,8 @@ from tfr_expand.reporting import advice
 from tfr_expand.reporting.reports import Finding, Spent
 
 _SHOWN_OPERANDS = 3
+#: The reasons for which an op that a region could hold is a host op.
+_AVOIDABLE = reasons.SKIPPED, reasons.SHARED_VARIABLE, reasons.SHARED_MEMORY, reasons.OTHER_DEVICE
 
 
 class Causes:
@@ -76,7 +78,7 @@ class Causes:
         for op, count in metrics.host_ops.items():
             reason = reasons.NOT_NUMERIC if _is_never_numeric(op) else op.reason
             cuts = self._cost_of_cuts(Cut(reasons.host_op(op.name), op.line))
-            could_join = reason in (reasons.SKIPPED, reasons.SHARED_VARIABLE, reasons.SHARED_MEMORY)
+            could_join = reason in _AVOIDABLE
             if reason != reasons.NEW_VARIABLE and (cuts or could_join):
                 problem = f"{op.name} is left to TensorFlow ({count:,} times): {reason}."
                 problem += " It cuts the region." * bool(cuts)

@@ -17,6 +17,7 @@ from eager_hooks.hooks.executor import overrides
 from eager_hooks.hooks.installation import install
 from eager_hooks.ir.region import Attrs, Layout, Literal, TensorType
 from eager_hooks.runtime import reasons
+from eager_hooks.runtime.dynamic_exits import GraphForAllSizes, graphs_for_all_sizes
 from eager_hooks.runtime.metrics import Cut, HostOp, NewShapes, counts, metrics
 from eager_hooks.runtime.pace import pace
 from eager_hooks.runtime.process import current, runtime
@@ -33,6 +34,7 @@ from eager_hooks.runtime.times import QuietTimes, times
 
 __all__ = [
     "Cut",
+    "GraphForAllSizes",
     "HostOp",
     "Known",
     "NewShapes",
@@ -43,6 +45,7 @@ __all__ = [
     "counts",
     "current_trie",
     "end_pauses",
+    "graphs_for_all_sizes",
     "install",
     "invalidate",
     "is_catching",

@@ -37,7 +37,7 @@ class _Block(contextlib.ContextDecorator):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error:
+        if error is not None:
             tracebacks.shorten(error)
         scope = next((s for s in reversed(self._open) if s.is_on_this_thread()), self._open[-1])
         self._open.remove(scope)

@@ -7,6 +7,7 @@ only for what needs it.
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -93,7 +94,7 @@ def _find_ours(args: Sequence[Any], found: _Ours | None = None) -> _Ours | None:
 def fast_path_execute(
     thread: Thread, reason: str | None, context: Any, name: str, label: Any, args: Sequence[Any]
 ) -> Any:
-    op_schema, start = schema(name), unclaimed_clock() if thread.trie else 0.0
+    op_schema, start = schema(name), unclaimed_clock() if reason else time.perf_counter()
     if op_schema.has_lists:
         args = op_schema.with_lists(args)
     ours = _find_ours(args)
@@ -106,8 +107,10 @@ def fast_path_execute(
     else:
         stock = functools.partial(tf_private.fast_path_execute, context, name, label)
         results = _hand_over(name, ours, stock, args)
-    if start:
-        thread.count_op(name, reason, unclaimed_clock() - start)
+    if reason:
+        thread.count_host_op(name, reason, unclaimed_clock() - start)
+    elif thread.trie:
+        thread.count_plain_op(start)
     return results
 
 
@@ -124,10 +127,12 @@ def execute(
     def run(*tensors: Any) -> Any:
         return stock(context, device, name, list(tensors), *rest)
 
-    start = unclaimed_clock() if thread.trie else 0.0
+    start = unclaimed_clock() if reason else time.perf_counter()
     results = on_real_values(thread, reason, name, run, inputs)
-    if start:
-        thread.count_op(name, reason, unclaimed_clock() - start)
+    if reason:
+        thread.count_host_op(name, reason, unclaimed_clock() - start)
+    elif thread.trie:
+        thread.count_plain_op(start)
     return results
 
 
@@ -194,9 +199,7 @@ def _make_way(
     if thread.balance.pause and thread.balance.count_paused_op():
         thread.reconsider()
     if thread.is_elsewhere and thread.cursor.trie.backend.covers(name):
-        metrics.count_host_op(
-            HostOp(name, reasons.OTHER_DEVICE, user_line()), 0.0
-        )  # timed as plain
+        metrics.count_host_op(HostOp(name, reasons.OTHER_DEVICE, user_line()))
     strict = thread.cursor.trie.strict
     if not (thread.may_raise or thread.tapes.recording or thread.recording or strict):
         return

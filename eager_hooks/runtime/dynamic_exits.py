@@ -1,27 +1,36 @@
 """What an exit needs if its path has dynamic sizes."""
 
 import functools
+import math
+import weakref
 
-from eager_hooks.backend import Backend
 from eager_hooks.base import mishaps, tuning
+from eager_hooks.base.sites import Line
+from eager_hooks.core.cursor import Cursor
 from eager_hooks.core.trie import TrieNode
 from eager_hooks.ir.graphs import Graph
 from eager_hooks.ir.region import Formula, Region, TensorType
 from eager_hooks.ir.sizes import Dim, Sizes, evaluator
+from eager_hooks.runtime.times import QuietTimes
 
 
 class GraphForAllSizes:
     """The program of a region with dynamic sizes. XLA has to know them, and a graph does not."""
 
-    is_compiled, refused = False, None
+    is_compiled, refused, xla_runs, compile_seconds = False, None, 0, 0.0
 
-    def __init__(self, region: Region, backend: Backend, *, strict: bool) -> None:
-        self._region, self._backend, self._strict = region, backend, strict
+    def __init__(self, region: Region, lines: list[Line], cursor: Cursor) -> None:
+        self.region, self._backend, self._strict = region, cursor.backend, cursor.trie.strict
+        # The rest is for the report, since no compile depends on it.
+        self.lines, self.first_sizes = lines, tuple(cursor.sizes)
+        self.kernel_runs = self.graph_runs = 0
+        self.graph_times, self.tensorflow_seconds = QuietTimes(), math.inf
+        graphs_for_all_sizes.add(self)
 
     @functools.cached_property
     def graph(self) -> Graph | None:
         try:
-            return Graph(self._region, self._backend.support)
+            return Graph(self.region, self._backend.support)
         except Exception as error:
             mishaps.survive(error, strict=self._strict)
             return None
@@ -30,9 +39,17 @@ class GraphForAllSizes:
         self.graph = None
 
     def ran_on_kernels(self, seconds: float) -> None:
-        """No compile depends on it."""
+        self.kernel_runs += 1
 
-    ran_as_graph = ran_on_kernels
+    def ran_as_graph(self, seconds: float) -> None:
+        self.graph_runs += 1
+        self.graph_times.add(seconds)
+        if seconds < self.tensorflow_seconds:
+            self.tensorflow_seconds = seconds
+
+
+#: Those that are still in use.
+graphs_for_all_sizes: weakref.WeakSet[GraphForAllSizes] = weakref.WeakSet()
 
 
 class Frequencies:

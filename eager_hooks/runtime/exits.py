@@ -61,7 +61,7 @@ class Specialisation:
         )
         self.written = tuple(self.inputs[number] for number in region.written)
         self.program: Any = (
-            GraphForAllSizes(region, cursor.backend, strict=cursor.trie.strict)
+            GraphForAllSizes(region, _lines(cursor.node), cursor)
             if for_all_sizes
             else cursor.backend.program(region, _lines(cursor.node))
         )

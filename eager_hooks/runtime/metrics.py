@@ -10,7 +10,7 @@ from eager_hooks.base import tf_private, tuning
 from eager_hooks.base.sites import Line
 from eager_hooks.core import variables
 from eager_hooks.core.trie import TrieNode
-from eager_hooks.ir.region import Literal, Shape, TensorType
+from eager_hooks.ir.region import Shape, TensorType
 from eager_hooks.ir.specs import Signature
 from eager_hooks.runtime.pace import pace
 from eager_hooks.runtime.times import times
@@ -133,8 +133,7 @@ class Metrics:
         self.warm_up = 0.0
         times.reset()
         pace.reset()
-        self._bookkeeping = self._python = 0.0  # at the last cut
-        self._has_been_plain = False  # since then
+        self._bookkeeping = self._python = self._plain_until = 0.0  # at the last cut
 
     def export(self) -> None:
         """Brings TensorFlow's monitoring counters up to date."""
@@ -160,13 +159,13 @@ class Metrics:
             self.cuts[cut] += 1
             regions = self.regions[cut]
             regions.steps += end.writes
-            if not self._has_been_plain:  # or it is that of ops which were not counted
+            if self._plain_until == times.plain_until:  # or it is that of ops which were not caught
                 regions.python.add(end.size, python - self._python)
             if sights > 1 and not end.writes:
                 regions.split.add(end.size, seconds)
             elif sights == 1 and not new_signatures:
                 regions.new.add(end.size, seconds)
-        self._bookkeeping, self._python, self._has_been_plain = bookkeeping, python, False
+        self._bookkeeping, self._python, self._plain_until = bookkeeping, python, times.plain_until
 
     def _count_shapes(self, signatures: Mapping[Line, Signature], ops: int, seconds: float) -> None:
         """A loop over variables meets new shapes too, but nothing could pad those."""
@@ -179,21 +178,20 @@ class Metrics:
                     tally.add(ops, seconds)
                     tally.widen(shapes)
 
-    def count_host_op(self, op: HostOp, seconds: float) -> None:
+    def count_host_op(self, op: HostOp, seconds: float = 0.0) -> None:
         times.host_ops += seconds
         if _has_room(self.host_ops, op):
             self.host_ops[op] += 1
             self.host_times[op].add(1, seconds)
 
     def count_plain_op(self, aside: Aside) -> None:
-        self._has_been_plain = True
-        if _has_room(self.plain_ops, aside):
+        if len(self.plain_ops) < tuning.MAX_TALLIES:
             self.plain_ops[aside] += 1
 
 
 def _shapes(signature: Signature) -> list[Shape]:
     """Those of its operands that are not constants. With none, as for `Fill`, of its results."""
-    types = [kind for kind in signature.kinds if not isinstance(kind, Literal)]
+    types = [kind for kind in signature.kinds if isinstance(kind, TensorType)]
     return [kind.shape for kind in types if kind.shape] or [x.shape for x in signature.results]
 
 

@@ -93,7 +93,8 @@ class Thread(Runner):
         self.last_skipped = ""
         #: Whether it would be catching ops but for a `tf.device` scope.
         self.is_elsewhere = False
-        self._aside: Aside | None = None
+        #: Why it does not catch ops, if the report is to say so. None until it has been asked.
+        self._aside: Aside | tuple[()] | None = None
 
     def catches(self) -> bool:
         """Whether an op that runs now is ours. Needs no lock."""
@@ -156,15 +157,6 @@ class Thread(Runner):
             type(tape) is VirtualTape and tape.tapes is self.tapes and self.allows_virtual_tapes()
         )
 
-    def count_op(self, name: str, reason: str | None, seconds: float) -> None:
-        """Counts an op that TensorFlow has run while expansion was on, as a host op or uncaught."""
-        seconds = max(seconds, 0.0)  # other threads claim time too
-        if reason:
-            self.count_host_op(name, reason, seconds)
-        elif not self.is_catching:
-            times.plain_ops += seconds
-            self._count_plain_op()
-
     def count_host_op(self, name: str, reason: str, seconds: float = 0.0) -> None:
         """Counts a host op that has run while it was catching."""
         if reason == reasons.SKIPPED:
@@ -173,12 +165,18 @@ class Thread(Runner):
         elif reason != reasons.FUNCTION:
             counts.nodes += 1
         counts.ops_on_tf += reason != reasons.FUNCTION
-        metrics.count_host_op(HostOp(name, reason, user_line()), seconds)
+        metrics.count_host_op(HostOp(name, reason, user_line()), max(seconds, 0.0))
         self.lose(tuning.HOST_OP_US)
 
-    def _count_plain_op(self) -> None:
-        if self._aside is None and (reason := self._reason_to_step_aside()):
-            self._aside = Aside(reason, user_line())
+    def count_plain_op(self, start: float) -> None:
+        """Counts an op that it has not caught. This is flat, for backing off to cost little."""
+        now = time.perf_counter()
+        if start > times.plain_until:  # or it has run others, in a callback, or beside them
+            times.plain_ops += now - start
+        times.plain_until = now
+        if self._aside is None:
+            reason = self._reason_to_step_aside()
+            self._aside = Aside(reason, user_line()) if reason else ()
         if self._aside:
             metrics.count_plain_op(self._aside)
 

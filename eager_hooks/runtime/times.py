@@ -26,6 +26,8 @@ class Times:
         self.kernels = self.graphs = self.xla = self.compiles = 0.0
         #: The same outside it. Plain ops are those that a thread does not catch.
         self.host_ops = self.plain_ops = self.awaited_compiles = 0.0
+        #: When the last plain op ended.
+        self.plain_until = 0.0
         #: Importing our modules, which comes before expansion is on.
         self.starting = 0.0
         self._lowering = 0.0

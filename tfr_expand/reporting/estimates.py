@@ -11,39 +11,42 @@ from collections.abc import Mapping
 
 from eager_hooks.api import metrics, times
 from eager_hooks.base import tuning
-from tfr_expand.compiler.programs import Program
 from tfr_expand.reporting.reports import Spent, Verdict
-from tfr_expand.reporting.usage import Use
+from tfr_expand.reporting.usage import AnyProgram, Uses, bytes_of
 
 
-def verdict(counters: Mapping[str, int], uses: Mapping[Program, Use], us: float) -> Verdict:
+def verdict(counters: Mapping[str, int], uses: Uses, us: float) -> Verdict:
     """`us` is the seconds that a microsecond of `tuning` takes on this machine."""
     quiet_graphs = sum(use.graph_runs * graph_seconds(each) for each, use in uses.items())
-    spent = _spent(counters, quiet_graphs, us)
+    # The programs that are gone, with a trie that has started afresh, were much like the rest.
+    fused_ops = counters["ops_in_graphs"] + counters["ops_on_xla"]
+    known_ops = sum(use.fused_runs * len(each.region.nodes) for each, use in uses.items())
+    all_of_them = max(fused_ops / known_ops, 1.0) if known_ops else 1.0
+    spent = _spent(counters, all_of_them * quiet_graphs if known_ops else times.graphs, us)
     fused = sum(use.fused_runs * _kernel_seconds(each, us) for each, use in uses.items())
     eager = (
         spent.python
         + spent.host_ops
         + spent.kernels
-        + fused
-        + (0.0 if spent.graphs else spent.xla)  # under compile="always", no graph is ever timed
-        + us * tuning.DISPATCH_US * (counters["ops_in_graphs"] + counters["ops_on_xla"])
+        # Under compile="always", no graph is ever timed.
+        + (all_of_them * fused if known_ops and spent.graphs else spent.graphs + spent.xla)
+        + us * tuning.DISPATCH_US * fused_ops
         + us * tuning.PYTHON_CALL_US * counters["calls_saved"]
     )
     return Verdict(sum(spent), eager, spent)
 
 
-def graph_seconds(program: Program) -> float:
+def graph_seconds(program: AnyProgram) -> float:
     """A run of its graph, with no compile beside it. 0 if that is not known."""
     seconds = program.graph_times.mean or program.tensorflow_seconds
     return seconds if math.isfinite(seconds) else 0.0
 
 
-def _kernel_seconds(program: Program, us: float) -> float:
+def _kernel_seconds(program: AnyProgram, us: float) -> float:
     """What its kernels take in eager. Much of a small graph's time is waking threads."""
     best, call = program.tensorflow_seconds, us * tuning.GRAPH_CALL_US
     in_a_graph = best if best < tuning.SMALL_GRAPH_CALLS * call else graph_seconds(program)
-    size = sum(type_.bytes for op, _ in program.region.nodes for type_ in op.results if type_)
+    size = bytes_of(program, (type_ for op, _ in program.region.nodes for type_ in op.results))
     return max(in_a_graph - call, 0.0) + size / tuning.FRESH_BYTES_PER_SECOND
 
 

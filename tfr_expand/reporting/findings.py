@@ -9,20 +9,19 @@ from tfr_expand.reporting import advice
 from tfr_expand.reporting.causes import Causes
 from tfr_expand.reporting.estimates import graph_seconds
 from tfr_expand.reporting.reports import Finding, Verdict
-from tfr_expand.reporting.usage import Use
-
-Uses = Mapping[Program, Use]
+from tfr_expand.reporting.usage import Use, Uses
 
 
 def findings(verdict: Verdict, uses: Uses, us: float) -> list[Finding]:
     least = tuning.LEAST_SHARE * verdict.seconds
-    to_change = *Causes(verdict.spent, us), *_failures(uses), *_unfinished(uses)
+    for_xla = {each: use for each, use in uses.items() if isinstance(each, Program)}
+    to_change = *Causes(verdict.spent, us), *_failures(for_xla), *_unfinished(for_xla)
     found = [each for each in to_change if each.seconds > least]
     # Time that is the program's own is worth a word only where it is much of the run.
     own = *_slow_host_ops(us), *_slow_python(us)
     found += [each for each in own if each.seconds > tuning.OWN_SHARE * verdict.seconds]
     if verdict.speed_up < tuning.FAIR_GAIN:
-        no_ones_fault = *_large_ops(verdict, uses), *_unpaid_compiles(verdict, uses)
+        no_ones_fault = *_large_ops(verdict, uses), *_unpaid_compiles(verdict, for_xla)
         found += [each for each in no_ones_fault if each.seconds > least]
         found += [each for each in _too_short(verdict, found) if each.seconds > least]
     return sorted(found, key=lambda each: -each.seconds)
@@ -68,7 +67,7 @@ def _large_ops(verdict: Verdict, uses: Uses) -> Iterator[Finding]:
         yield Finding.at(program.lines[0], problem, None, uses[program].fused_runs, seconds)
 
 
-def _failures(uses: Uses) -> Iterator[Finding]:
+def _failures(uses: Mapping[Program, Use]) -> Iterator[Finding]:
     for program, use in uses.items():
         if program.state is State.FAILED and not program.refused:
             problem = f"The region stays on TensorFlow: {program.failure}"
@@ -76,7 +75,7 @@ def _failures(uses: Uses) -> Iterator[Finding]:
             yield Finding.at(program.lines[0], problem, advice.REPRODUCE, use.graph_runs, seconds)
 
 
-def _unfinished(uses: Uses) -> Iterator[Finding]:
+def _unfinished(uses: Mapping[Program, Use]) -> Iterator[Finding]:
     """A compile that the exit cuts short never reaches the cache, however often the script runs."""
     waiting = {
         program: use.graph_runs * program.saved_seconds()
@@ -91,7 +90,7 @@ def _unfinished(uses: Uses) -> Iterator[Finding]:
         yield Finding.at(program.lines[0], problem, remedy, uses[program].graph_runs, seconds)
 
 
-def _unpaid_compiles(verdict: Verdict, uses: Uses) -> Iterator[Finding]:
+def _unpaid_compiles(verdict: Verdict, uses: Mapping[Program, Use]) -> Iterator[Finding]:
     compiled = {each: use.compile_seconds for each, use in uses.items() if use.compile_seconds}
     saved = (
         sum(use.xla_runs * graph_seconds(each) for each, use in uses.items()) - verdict.spent.xla

@@ -23,7 +23,7 @@ from tfr_expand.reporting.reports import (
 def gather() -> Report:
     with no_gc, lock:
         counters = metrics.since_reset()
-        uses = {program: use for program in programs.values() if any(use := usage.of(program))}
+        uses = usage.of_all()
         us = 1e-6 * pace.slowness()
         verdict = estimates.verdict(counters, uses, us)
         recompiles = sorted(_recompiles(), key=lambda row: -row.compile_seconds)
@@ -46,15 +46,17 @@ def gather() -> Report:
         )
 
 
-def _row(program: Program) -> RegionRow:
-    region, gain = program.region, program.tensorflow_seconds / program.xla_seconds
+def _row(program: usage.AnyProgram) -> RegionRow:
+    region, state, gain = program.region, "graph, for all sizes", 0.0
+    if isinstance(program, Program):
+        state, gain = program.state.value, program.tensorflow_seconds / program.xla_seconds
     types = [*region.inputs, *(type_ for node in region.nodes for type_ in node.op.results)]
     return RegionRow(
         str(program.lines[0]),
         len(region.nodes),
-        program.state.value,
+        state,
         *usage.of(program),
-        sum(type_.bytes for type_ in types if type_),
+        usage.bytes_of(program, types),
         gain if gain and math.isfinite(gain) else None,
     )
 

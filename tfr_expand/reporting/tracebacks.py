@@ -24,6 +24,8 @@ def shorten(error: BaseException) -> None:
             seen.add(id(each))
             if not isinstance(each, MeantError):  # whose cause is ours
                 chain += each.__cause__, each.__context__
+            if isinstance(each, BaseExceptionGroup):
+                chain += each.exceptions
             if not _is_a_fault_of_ours(each):
                 _drop_ours(each)
 
@@ -63,4 +65,4 @@ def _drop_ours(error: BaseException) -> None:
     for entry in reversed(list(_entries(error))):
         if not _is_ours(entry):
             entry.tb_next, kept = kept, entry
-    error.__traceback__ = kept
+    BaseException.with_traceback(error, kept)  # the class of a frozen one would refuse it

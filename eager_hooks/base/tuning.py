@@ -89,11 +89,13 @@ MAX_TALLIES = 4096
 # The report's estimate of plain eager (`tfr_expand/reporting/`), for `python -m tests.planted`.
 # Times in microseconds hold where the yardstick of `runtime/pace.py` takes this long.
 
-YARDSTICK_US = 20.0
+YARDSTICK_US = 19.0
+#: The share of our waits for a core that eager, which sleeps less, would have had too.
+EAGERS_WAITS = 0.5
 #: The yardstick is timed so often, which costs a thousandth of the run, and at least so many times.
-PACE_INTERVAL_SECONDS, PACE_SAMPLES = 0.025, 8
+PACE_INTERVAL_SECONDS, PACE_SAMPLES = 0.05, 8
 #: In eager: a call of a Python function inside a library, and the dispatch of an op.
-PYTHON_CALL_US, DISPATCH_US = 1.35, 20
+PYTHON_CALL_US, DISPATCH_US = 1.2, 12
 #: The rate at which eager writes results to fresh memory, where a graph reuses it (`heat_stencil`).
 FRESH_BYTES_PER_SECOND = 1e10
 #: Ours outside the lock: for each such call that is saved, for an op that is caught and runs alone
@@ -106,7 +108,7 @@ SMALL_GRAPH_CALLS = 5
 #: Fewer shapes than this are each learnt once, and then are hot (`greedy_decode`, `tree_rnn`).
 MANY_SHAPES = 32
 #: What a run loses before it has loaded an executable from the disk cache.
-LOAD_SECONDS = 0.8
+LOAD_US = 800_000
 #: A finding has happened so often, and cost this share of the run, or the second share if the time
 #: is the program's own.
 OFTEN, LEAST_SHARE, OWN_SHARE = 10, 0.05, 0.3

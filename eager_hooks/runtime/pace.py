@@ -42,19 +42,20 @@ class Pace:
         if ran <= self._ran:
             return 1.0
         load = os.getloadavg()[0] / (os.cpu_count() or 1)
-        return min(1 + (waited - self._waited) / (ran - self._ran), max(load, 1.0))
+        waits = tuning.EAGERS_WAITS * (waited - self._waited) / (ran - self._ran)
+        return min(1 + waits, max(load, 1.0))
 
     def _sample(self) -> None:
-        _yardstick()  # for the caches
-        start = time.thread_time()
-        _yardstick()
-        self._total += time.thread_time() - start
+        """The first try fills the caches, and any may be interrupted."""
+        self._total += min(_yardstick(), _yardstick(), _yardstick())
         self._samples += 1
 
 
-def _yardstick() -> None:
+def _yardstick() -> float:
+    start = time.perf_counter()
     for size in range(4):
         _Shape((2, size)).is_compatible_with(_Shape((2, None)))
+    return time.perf_counter() - start
 
 
 def _scheduled() -> tuple[int, int]:

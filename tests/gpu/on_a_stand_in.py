@@ -115,8 +115,8 @@ def test_the_report_names_a_scope_that_keeps_ops_out_of_regions():
     with fresh(), tf.device("CPU:0"):
         for _ in range(5):
             tf.sin(x)
-    [finding] = tfr_expand.report().findings
-    assert "Sin" in finding.problem and "tf.device" in finding.problem
+    [row] = tfr_expand.report().host_ops
+    assert (row.op, row.count) == ("Sin", 5) and "tf.device" in row.reason
 
 
 def test_our_own_constants_stay_on_the_host():

@@ -1,9 +1,9 @@
 """Checks the report's estimate against a measured eager run, and its first finding and remedy.
 
-    python -m tests.planted [--seconds S] [--show] [NAME ...]
+    python -m tests.planted [--seconds S] [--repeats N] [--show] [NAME ...]
 
-It runs the workloads and the planted scripts, and needs an idle machine. Each run is a fork of this
-process, which has imported TensorFlow and has not started it.
+It runs the workloads and the planted scripts, and is best run on an idle machine. Each run is a
+fork of this process, which has imported TensorFlow and has not started it.
 """
 
 import argparse
@@ -23,6 +23,8 @@ from benchmarks import workloads
 from tests.planted.scripts import SCRIPTS
 
 TOLERANCE = 0.3
+#: Words of the remedies that are followed by running again, with what the disk cache then has.
+BY_THE_CACHE = "disk cache"
 
 
 def run(name, steps, seconds=float("inf"), fixed=False):
@@ -38,15 +40,16 @@ def run(name, steps, seconds=float("inf"), fixed=False):
     return taken, time.perf_counter() - start
 
 
-def run_expanded(name, steps, fixed=False):
+def run_expanded(name, steps, cache, fixed=False):
     import tfr_expand
     from tfr_expand.compiler.worker import worker
 
-    with tempfile.TemporaryDirectory() as cache:
-        with tfr_expand.op_expansion(cache_dir=cache):
-            run(name, steps, fixed=fixed)
-        report = tfr_expand.report()
-        worker.stop()  # a fork runs no exit handlers
+    with tfr_expand.op_expansion(cache_dir=cache):
+        run(name, steps, fixed=fixed)
+    report = tfr_expand.report()
+    if report.findings and "wait_for_compiles" in (report.findings[0].remedy or ""):
+        tfr_expand.wait_for_compiles()
+    worker.stop()  # a fork runs no exit handlers
     return report.to_dict(), str(report)
 
 
@@ -55,24 +58,33 @@ def in_a_fork(function, *args):
         return pool.submit(function, *args).result()
 
 
-def check(name, seconds, show):
+def trial(name, seconds):
+    """The estimate's error, whether the first finding and its remedy are right, and the text."""
     steps, eager = in_a_fork(run, name, sys.maxsize, seconds)
-    report, text = in_a_fork(run_expanded, name, steps)
-    verdict, first = report["verdict"], next(iter(report["findings"]), {"problem": "-"})
-    error = verdict["eager_seconds"] / eager - 1
-    is_right, followed = abs(error) <= TOLERANCE, ""
-    if name in SCRIPTS:
-        is_right &= (SCRIPTS[name].problem or "-") in first["problem"]
-        if first.get("remedy") and name != "too_short":
-            after = in_a_fork(run_expanded, name, steps, True)[0]["verdict"]["seconds"]
+    with tempfile.TemporaryDirectory() as cache:
+        report, text = in_a_fork(run_expanded, name, steps, cache)
+        verdict, first = report["verdict"], next(iter(report["findings"]), {"problem": "-"})
+        is_right = name not in SCRIPTS or (SCRIPTS[name].problem or "-") in first["problem"]
+        remedy, followed = first.get("remedy") or "", ""
+        if BY_THE_CACHE in remedy or (remedy and name in SCRIPTS and name != "too_short"):
+            after = in_a_fork(run_expanded, name, steps, cache, True)[0]["verdict"]["seconds"]
             is_right &= after < verdict["seconds"]
             followed = f"{after:.2f}"
-    print(
-        f"{name:24}{eager:6.2f}{verdict['eager_seconds']:9.2f}{error:+7.0%}"
+    error = verdict["eager_seconds"] / eager - 1
+    is_right &= abs(error) <= TOLERANCE
+    row = (
+        f"{name:28}{eager:6.2f}{verdict['eager_seconds']:9.2f}{error:+7.0%}"
         f"{verdict['seconds']:6.2f}{followed:>9}  {'ok   ' if is_right else 'WRONG'}"
-        f"  {first['problem'][:70]}" + f"\n{text}\n" * show,
-        flush=True,
+        f"  {first['problem'][:60]}"
     )
+    return error, is_right, row, text
+
+
+def check(name, arguments):
+    """Shows the trial whose error is the median."""
+    trials = sorted(trial(name, arguments.seconds) for _ in range(arguments.repeats))
+    _, is_right, row, text = trials[len(trials) // 2]
+    print(row + f"\n{text}\n" * arguments.show, flush=True)
     return is_right
 
 
@@ -80,11 +92,12 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.planted")
     parser.add_argument("names", nargs="*", default=[*workloads.NAMES, *SCRIPTS])
     parser.add_argument("--seconds", type=float, default=3.0, help="for each workload in eager")
+    parser.add_argument("--repeats", type=int, default=1, help="more, on a busy machine")
     parser.add_argument("--show", action="store_true", help="print each report")
     arguments = parser.parse_args()
     gc.freeze()  # or each fork would copy the heap in its first full collection
-    print(f"{'Seconds':24} eager estimate  error  ours remedied         first finding")
-    results = [check(name, arguments.seconds, arguments.show) for name in arguments.names]
+    print(f"{'Seconds':28} eager estimate  error  ours remedied         first finding")
+    results = [check(name, arguments) for name in arguments.names]
     print(f"{sum(results)} of {len(results)} are right.")
     return not all(results)
 

@@ -1,4 +1,4 @@
-"""Programs with one planted cause each, on the line that is marked, and one with none.
+"""Programs with one planted cause each, on the line that is marked, and two with none.
 
 With `fixed`, a program has followed the remedy that the report gives.
 """
@@ -104,11 +104,19 @@ def debugging_left_on(steps, fixed=False):
         tf.debugging.disable_check_numerics()
 
 
-def changing_shapes(steps, fixed=False):
+def sizes_that_one_graph_serves(steps, fixed=False):
     weights = _weights()
     for step in range(steps):
-        x = tf.nn.l2_normalize(_batch(40 + (steps if fixed else step)), axis=1)  # planted
-        float(_train(weights, x))
+        float(_train(weights, tf.nn.l2_normalize(_batch(40 + step), axis=1)))
+
+
+def changing_shapes(steps, fixed=False):
+    """`Cross` has no size rule."""
+    for step in range(steps):
+        x = tf.constant(np.ones([40 + (steps if fixed else step), 3], np.float32))
+        for _ in range(12):
+            x = tf.sin(tf.linalg.cross(x, x + 1.0))  # planted
+        x.numpy()
 
 
 class Script(NamedTuple):
@@ -123,12 +131,13 @@ SCRIPTS = {
     script.run.__name__: script
     for script in (
         Script(nothing_to_change, 300, None),
+        Script(sizes_that_one_graph_serves, 300, None),
         Script(too_short, 3, "too short"),
         Script(reads_in_an_inner_loop, 400, "is read here"),
         Script(waits_for_checks, 400, "check is waited for"),
         Script(slow_dataset, 80, "waits here for its input"),
         Script(slow_python, 80, "Python takes"),
         Script(debugging_left_on, 250, "op callback"),
-        Script(changing_shapes, 200, "new shapes"),
+        Script(changing_shapes, 500, "new shapes"),
     )
 }

@@ -87,3 +87,10 @@ def test_a_script_that_fails_is_not_timed_against_the_other(compared, when, word
 def test_outputs_agree_to_rounding_and_apart_from_times(eager, ours, agree):
     comparison = outputs.compare(outputs.lines(eager), outputs.lines(ours), 1e-3)
     assert (not comparison.differences) == agree
+
+
+@pytest.mark.parametrize("tolerance", ["-1", "nan"])
+def test_a_bad_tolerance_is_refused_before_anything_runs(tolerance, capsys):
+    assert cli.main(["compare", f"--tolerance={tolerance}", "missing.py"])
+    shown = capsys.readouterr()
+    assert "--tolerance must be" in shown.err and not shown.out

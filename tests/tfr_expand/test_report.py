@@ -3,6 +3,7 @@
 import collections
 import itertools
 import json
+import os
 import runpy
 import sys
 import time
@@ -13,8 +14,8 @@ import pytest
 import tensorflow as tf
 
 import tfr_expand
-from eager_hooks.api import pace
-from eager_hooks.base import tuning
+from eager_hooks.api import graphs_for_all_sizes, pace
+from eager_hooks.base import tf_private, tuning
 from eager_hooks.ir.graphs import Graph
 from eager_hooks.ir.interpreter import interpret
 from eager_hooks.runtime import on_tensorflow
@@ -118,7 +119,7 @@ def test_a_remembered_call_saves_the_python_calls_that_eager_makes():
             tf.nn.l2_normalize(X)
         finally:
             sys.setprofile(None)
-        return sum(code.co_filename.startswith(tf.__path__[0]) for code in files)
+        return sum(code.co_filename.startswith(os.path.dirname(tf.__file__)) for code in files)
 
     calls_in_tensorflow()
     in_eager = calls_in_tensorflow()
@@ -169,9 +170,30 @@ def test_setting_and_updating_variables_of_many_shapes_is_no_reason_to_pad():
     assert [each for each in report_of(steps).findings if "shapes" in each.problem] == []
 
 
+def test_a_graph_for_all_sizes_is_listed_and_is_no_reason_to_pad():
+    report = report_of(SCRIPTS["sizes_that_one_graph_serves"].run, 100)
+    first = report.regions[0]
+    assert first.state == "graph, for all sizes" and first.graph_runs > 80 and first.bytes > 0
+    assert first.line.startswith(SCRIPTS["too_short"].run.__code__.co_filename)
+    assert report.findings == [] and report.verdict.speed_up > 2
+
+
+@pytest.mark.parametrize("is_forgotten", [False, True])
+def test_eager_would_have_run_the_kernels_of_a_graph_for_all_sizes(large_ops, is_forgotten):
+    def steps():
+        for size in range(2, 62):
+            tf.sin(tf.cos(np.ones([size, 2]))).numpy()
+
+    report = report_of(steps)
+    assert report.verdict.spent.graphs > 4
+    if is_forgotten:
+        graphs_for_all_sizes.clear()
+    assert tfr_expand.report().verdict.speed_up == pytest.approx(1, abs=0.1)
+
+
 def test_shapes_are_summed_up_as_ranges():
     first = report_of(SCRIPTS["changing_shapes"].run, 40).findings[0]
-    assert first.problem.endswith("40 new shapes here: [40 to 79, 32].")
+    assert first.problem.endswith("40 new shapes here: [40 to 79, 3].")
 
 
 def test_padding_is_not_advised_where_its_arithmetic_would_cost_more(monkeypatch):
@@ -240,7 +262,8 @@ def test_a_read_inside_a_library_is_found_at_the_line_that_called_it():
     )
 
 
-def test_a_changing_shape_is_found_where_it_comes_in_and_not_where_it_ends_up():
+def test_a_changing_shape_is_found_where_it_comes_in_and_not_where_it_ends_up(monkeypatch):
+    monkeypatch.setattr(tuning, "MAX_VARIANTS", 0)  # every call keeps its sizes
     first = report_of(train_with_keras, "shape").findings[0]
     assert first.line == line_of(train_with_keras, "shape") and "Pad" in first.remedy
 
@@ -309,6 +332,18 @@ def test_strings_and_shared_variables_get_advice_of_their_own():
 
     remedies = {each.problem.split()[0]: each.remedy for each in report_of(steps).findings}
     assert "strings" in remedies["AsString"] and "its value" in remedies["AssignAddVariableOp"]
+
+
+def test_ops_in_a_pause_count_as_kernels_and_not_as_python(monkeypatch):
+    def steps():
+        for _ in range(400):
+            float(tf.reduce_sum(X))
+
+    execute = tf_private.fast_path_execute
+    monkeypatch.setattr(tf_private, "fast_path_execute", lambda *x: time.sleep(0.01) or execute(*x))
+    monkeypatch.setattr(tuning, "FIRST_LOSS_US", 3000)
+    spent = report_of(steps).verdict.spent
+    assert spent.kernels > 3 and spent.python < 0.1
 
 
 def test_regions_and_recompiles_are_listed_with_what_changed():

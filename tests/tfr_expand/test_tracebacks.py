@@ -1,5 +1,6 @@
 """An error that plain eager would raise too shows none of our frames."""
 
+import dataclasses
 import traceback
 
 import pytest
@@ -64,3 +65,25 @@ def test_an_uncaught_error_under_enable_has_none_of_our_frames():
     done = run_code(code, check=False, TFR_EXPAND="1")
     assert done.returncode == 1 and "in step" in done.stderr and "Incompatible" in done.stderr
     assert not any(folder in done.stderr for folder in OURS)
+
+
+def test_the_errors_in_a_group_have_none_of_our_frames():
+    def program():
+        errors = []
+        try:
+            bad_index()
+        except tf.errors.InvalidArgumentError as error:
+            errors.append(error)
+        raise ExceptionGroup("all of them", errors)
+
+    text = shown(program, ExceptionGroup)
+    assert "in bad_index" in text and not any(folder in text for folder in OURS)
+
+
+def test_an_error_that_is_frozen_leaves_a_block_as_it_is():
+    @dataclasses.dataclass(frozen=True)
+    class FrozenError(Exception):
+        code: int
+
+    with pytest.raises(FrozenError), tfr_expand.op_expansion():
+        raise FrozenError(3)

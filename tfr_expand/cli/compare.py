@@ -1,6 +1,7 @@
 """`tfr-expand compare`: runs a script in plain eager and with expansion, and compares the two."""
 
 import argparse
+import math
 import os
 import subprocess
 import sys
@@ -29,6 +30,8 @@ class _Run(NamedTuple):
 
 def main(arguments: argparse.Namespace) -> int:
     command = python_command(arguments)
+    if not 0 <= arguments.tolerance < math.inf:
+        raise ValueError(f"--tolerance must be 0 or more, but is {arguments.tolerance}")
     _run([sys.executable, "-c", _WARM_UP], expanded=False)
     eager = _run(command, expanded=False)
     _show("plain eager", eager)

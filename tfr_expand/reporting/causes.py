@@ -100,7 +100,10 @@ class Causes:
             name, line = min(together, key=lambda key: rank[key[1]])
             first = together[name, line]
             seconds = max(each.seconds + self._unsaved(each.ops) for each in together.values())
-            problem = f"{name} has met {first.count:,} new shapes here: {_ranges(first)}."
+            problem = (
+                f"No one graph serves all sizes of {name}, which has met {first.count:,} new "
+                f"shapes here: {_ranges(first)}."
+            )
             if most >= tuning.MANY_SHAPES:
                 yield Finding.at(line, problem, self._padding(line, first, seconds), most, seconds)
 

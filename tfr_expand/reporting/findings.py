@@ -1,5 +1,6 @@
 """The findings: what has cost a fair share of the run, more than once, the most costly first."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 from eager_hooks.api import metrics, reasons, times
@@ -9,22 +10,27 @@ from tfr_expand.reporting import advice
 from tfr_expand.reporting.causes import Causes
 from tfr_expand.reporting.estimates import graph_seconds
 from tfr_expand.reporting.reports import Finding, Verdict
-from tfr_expand.reporting.usage import Use, Uses
+from tfr_expand.reporting.usage import AnyProgram, Use, Uses
 
 
 def findings(verdict: Verdict, uses: Uses, us: float) -> list[Finding]:
     least = tuning.LEAST_SHARE * verdict.seconds
     for_xla = {each: use for each, use in uses.items() if isinstance(each, Program)}
-    to_change = *Causes(verdict.spent, us), *_failures(for_xla), *_unfinished(for_xla)
+    unfinished = [each for each in _unfinished(for_xla, us) if each.seconds > least]
+    to_change = *Causes(verdict.spent, us), *_failures(for_xla), *unfinished
     found = [each for each in to_change if each.seconds > least]
     # Time that is the program's own is worth a word only where it is much of the run.
     own = *_slow_host_ops(us), *_slow_python(us)
     found += [each for each in own if each.seconds > tuning.OWN_SHARE * verdict.seconds]
     if verdict.speed_up < tuning.FAIR_GAIN:
-        no_ones_fault = *_large_ops(verdict, uses), *_unpaid_compiles(verdict, for_xla)
+        # Large ops are no excuse where XLA has yet to try them.
+        tried = {each: use for each, use in uses.items() if not (unfinished and _is_waiting(each))}
+        no_ones_fault = *_large_ops(verdict, tried), *_unpaid_compiles(verdict, for_xla)
         found += [each for each in no_ones_fault if each.seconds > least]
         found += [each for each in _too_short(verdict, found) if each.seconds > least]
-    return sorted(found, key=lambda each: -each.seconds)
+    found.sort(key=lambda each: -each.seconds)
+    # Some of their seconds are prices, which may be too high for this machine.
+    return [dataclasses.replace(x, seconds=min(x.seconds, verdict.seconds)) for x in found]
 
 
 def _slow_host_ops(us: float) -> Iterator[Finding]:
@@ -75,17 +81,21 @@ def _failures(uses: Mapping[Program, Use]) -> Iterator[Finding]:
             yield Finding.at(program.lines[0], problem, advice.REPRODUCE, use.graph_runs, seconds)
 
 
-def _unfinished(uses: Mapping[Program, Use]) -> Iterator[Finding]:
+def _is_waiting(program: AnyProgram) -> bool:
+    return isinstance(program, Program) and program.state in (State.HOT, State.COMPILING)
+
+
+def _unfinished(uses: Mapping[Program, Use], us: float) -> Iterator[Finding]:
     """A compile that the exit cuts short never reaches the cache, however often the script runs."""
     waiting = {
         program: use.graph_runs * program.saved_seconds()
         for program, use in uses.items()
-        if program.state in (State.HOT, State.COMPILING)
+        if _is_waiting(program)
     }
     if waiting:
         program = max(waiting, key=waiting.__getitem__)
         problem = "The region is still waiting for its compile, and runs as a graph meanwhile."
-        seconds = sum(waiting.values()) - tuning.LOAD_SECONDS
+        seconds = sum(waiting.values()) - us * tuning.LOAD_US
         remedy = advice.FINISH_COMPILES if program.has_disk_cache else None
         yield Finding.at(program.lines[0], problem, remedy, uses[program].graph_runs, seconds)
 

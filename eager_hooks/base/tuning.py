@@ -89,18 +89,18 @@ MAX_TALLIES = 4096
 # The report's estimate of plain eager (`tfr_expand/reporting/`), for `python -m tests.planted`.
 # Times in microseconds hold where the yardstick of `runtime/pace.py` takes this long.
 
-YARDSTICK_US = 19.0
-#: The share of our waits for a core that eager, which sleeps less, would have had too.
-EAGERS_WAITS = 0.5
+YARDSTICK_US = 20.0
 #: The yardstick is timed so often, which costs a thousandth of the run, and at least so many times.
 PACE_INTERVAL_SECONDS, PACE_SAMPLES = 0.05, 8
 #: In eager: a call of a Python function inside a library, and the dispatch of an op.
-PYTHON_CALL_US, DISPATCH_US = 1.2, 12
+PYTHON_CALL_US, DISPATCH_US = 1.4, 5
 #: The rate at which eager writes results to fresh memory, where a graph reuses it (`heat_stencil`).
 FRESH_BYTES_PER_SECOND = 1e10
 #: Ours outside the lock: for each such call that is saved, for an op that is caught and runs alone
-#: (`tree_rnn`), and for one that is left to TensorFlow. They come to at most this share of Python.
-HOT_CALL_US, LONG_WAY_US, PLAIN_OP_US, MOST_OF_PYTHON = 0.06, 90, 6, 0.8
+#: (`tree_rnn`), for one that is left to TensorFlow, and for a cut.
+HOT_CALL_US, LONG_WAY_US, PLAIN_OP_US, AROUND_CUT_US = 0.08, 90, 6, 15
+#: They come to at most this share of the time in Python.
+MOST_OF_PYTHON = 0.8
 #: A typical op in eager, one that is mostly arithmetic, a graph's call, and a batch that is ready.
 TYPICAL_OP_US, LARGE_OP_US, GRAPH_CALL_US, NEXT_BATCH_US = 70, 200, 70, 300
 #: A graph is small if it takes less than so many such calls (`reads_in_an_inner_loop`).

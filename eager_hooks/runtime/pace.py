@@ -42,8 +42,10 @@ class Pace:
         if ran <= self._ran:
             return 1.0
         load = os.getloadavg()[0] / (os.cpu_count() or 1)
-        waits = tuning.EAGERS_WAITS * (waited - self._waited) / (ran - self._ran)
-        return min(1 + waits, max(load, 1.0))
+        ran, waited = ran - self._ran, waited - self._waited
+        # The thread also waits after each graph, for which it has slept. In eager it would not.
+        awake = times.elapsed() + times.starting - times.graphs - times.xla
+        return max(min(1 + waited / ran, awake / ran, load), 1.0)
 
     def _sample(self) -> None:
         """The first try fills the caches, and any may be interrupted."""
@@ -58,14 +60,14 @@ def _yardstick() -> float:
     return time.perf_counter() - start
 
 
-def _scheduled() -> tuple[int, int]:
-    """The nanoseconds for which the main thread has run, and has waited for a core. Linux tells."""
+def _scheduled() -> tuple[float, float]:
+    """The seconds for which the main thread has run, and has waited for a core. Linux tells."""
     try:
         with open("/proc/self/schedstat") as file:
             ran, waited, *_ = map(int, file.read().split())
     except (OSError, ValueError):
         return 0, 0
-    return ran, waited
+    return 1e-9 * ran, 1e-9 * waited
 
 
 pace = Pace()

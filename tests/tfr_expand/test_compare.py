@@ -91,6 +91,7 @@ def test_outputs_agree_to_rounding_and_apart_from_times(eager, ours, agree):
 
 @pytest.mark.parametrize("tolerance", ["-1", "nan"])
 def test_a_bad_tolerance_is_refused_before_anything_runs(tolerance, capsys):
-    assert cli.main(["compare", f"--tolerance={tolerance}", "missing.py"])
+    with pytest.raises(SystemExit):
+        cli.main(["compare", f"--tolerance={tolerance}", "missing.py"])
     shown = capsys.readouterr()
     assert "--tolerance must be" in shown.err and not shown.out

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from eager_hooks.api import Cut, HostOp, NewShapes, metrics, reasons, times
 from eager_hooks.base import tuning
@@ -15,6 +15,7 @@ from tfr_expand.reporting.reports import Finding, Spent
 _SHOWN_OPERANDS = 3
 #: The reasons for which an op that a region could hold is a host op.
 _AVOIDABLE = reasons.SKIPPED, reasons.SHARED_VARIABLE, reasons.SHARED_MEMORY, reasons.OTHER_DEVICE
+_OF_PATH = {reasons.LOOP, reasons.DIVERGENCE}
 
 
 class Causes:
@@ -25,7 +26,7 @@ class Causes:
         self._at_most = spent.python + spent.kernels
 
     def __iter__(self) -> Iterator[Finding]:
-        losses = [*self._cuts(), *self._host_ops(), *self._new_shapes(), *self._new_paths()]
+        losses = [*self._cuts(advice.CUTS.keys() - _OF_PATH), *self._host_ops(), *self._changes()]
         yield from self._with_back_off([each for each in losses if each.count >= tuning.OFTEN])
         for (reason, line), ops in metrics.plain_ops.items():
             if reason != reasons.BACKED_OFF and ops >= tuning.OFTEN:
@@ -35,6 +36,17 @@ class Causes:
                 yield Finding.at(
                     line, problem, advice.ASIDE[reason], ops, min(seconds, self._at_most)
                 )
+
+    def _changes(self) -> list[Finding]:
+        """A change of shape or of path shows at many cuts. Its cause is charged with them all."""
+        effects = _by_seconds([*self._cuts(_OF_PATH), *self._new_paths()])
+        causes = _by_seconds(self._new_shapes())
+        if effects and not causes:
+            causes.append(effects.pop(0))
+        if causes:
+            seconds = causes[0].seconds + sum(each.seconds for each in effects)
+            causes[0] = dataclasses.replace(causes[0], seconds=seconds)
+        return causes
 
     def _unsaved(self, ops: int) -> float:
         return min(ops * self._op_seconds, self._at_most)
@@ -47,7 +59,7 @@ class Causes:
         if ops := sum(pauses.values()):
             outcome = f"Expansion backed off, and ran {ops:,} ops as plain eager."
             unknown = Finding.at(next(iter(pauses)), "Few ops repeat.", None, ops, 0.0)
-            worst, *losses = sorted(losses or [unknown], key=lambda each: -each.seconds)
+            worst, *losses = _by_seconds(losses or [unknown])
             seconds = worst.seconds + self._unsaved(ops)
             yield dataclasses.replace(worst, problem=f"{worst.problem} {outcome}", seconds=seconds)
         yield from losses
@@ -58,16 +70,19 @@ class Causes:
         split = metrics.regions[cut].split
         return split.seconds + split.count * self._us * tuning.GRAPH_CALL_US
 
-    def _cuts(self) -> Iterator[Finding]:
+    def _cuts(self, for_reasons: Container[str]) -> Iterator[Finding]:
         steps = max((each.steps for each in metrics.regions.values()), default=0)
         for cut, regions in metrics.regions.items():
             count = regions.split.count
-            if cut.reason not in advice.CUTS or not count:
+            if cut.reason not in for_reasons or count < tuning.OFTEN:
                 continue
             if steps >= tuning.OFTEN and count >= 2 * steps:
                 how_often = f"{count / steps:,.0f} times a step"
             elif cut.reason != reasons.READ or regions.split.ops < tuning.LOOP_OPS * count:
-                how_often = f"{count:,} times, every {regions.split.ops / count:,.0f} ops"
+                ops = round(regions.split.ops / count)
+                how_often = f"{count:,} times, " + (
+                    f"every {ops:,} ops" if ops > 1 else "at each op"
+                )
             else:
                 continue  # a read that may well be the step's only one
             problem, remedy = advice.CUTS[cut.reason]
@@ -125,6 +140,10 @@ class Causes:
             line = max(often, key=lambda cut: often[cut].ops).line
             problem = f"The ops that lead here keep changing, so {count:,} regions were new."
             yield Finding.at(line, problem, None, count, seconds)
+
+
+def _by_seconds(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda each: -each.seconds)
 
 
 def _ranges(shapes: NewShapes) -> str:

@@ -78,6 +78,7 @@ def _unlocked_us(counters: Mapping[str, int]) -> float:
     one_by_one = counters["ops_on_tf"] - counters["ops_in_graphs"]
     return (
         tuning.HOT_CALL_US * counters["calls_saved"]
+        + tuning.AROUND_CUT_US * counters["cuts"]
         + tuning.LONG_WAY_US * max(one_by_one - metrics.host_ops.total(), 0)
         + tuning.PLAIN_OP_US * (metrics.host_ops.total() + metrics.plain_ops.total())
     )

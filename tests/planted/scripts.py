@@ -131,13 +131,13 @@ SCRIPTS = {
     script.run.__name__: script
     for script in (
         Script(nothing_to_change, 300, None),
-        Script(sizes_that_one_graph_serves, 300, None),
+        Script(sizes_that_one_graph_serves, 700, None),
         Script(too_short, 3, "too short"),
         Script(reads_in_an_inner_loop, 400, "is read here"),
         Script(waits_for_checks, 400, "check is waited for"),
         Script(slow_dataset, 80, "waits here for its input"),
         Script(slow_python, 80, "Python takes"),
         Script(debugging_left_on, 250, "op callback"),
-        Script(changing_shapes, 500, "new shapes"),
+        Script(changing_shapes, 200, "new shapes"),
     )
 }

@@ -19,8 +19,12 @@ _OF_PATH = {reasons.LOOP, reasons.DIVERGENCE}
 
 
 class Causes:
-    def __init__(self, spent: Spent, us: float) -> None:
-        self._spent, self._us = spent, us
+    def __init__(self, spent: Spent, in_regions: float, us: float) -> None:
+        """`in_regions` is the time that the kernels of the fused regions take."""
+        self._arithmetic = spent.kernels + in_regions
+        #: What a graph takes beside its kernels. It is much more where threads wait for a core.
+        measured = (spent.graphs - in_regions) / max(metrics.cuts.total(), 1)
+        self._call_seconds = max(measured, us * tuning.GRAPH_CALL_US)
         #: What is saved on a typical op in a hot region.
         self._op_seconds = us * tuning.TYPICAL_OP_US
         self._at_most = spent.python + spent.kernels
@@ -40,13 +44,10 @@ class Causes:
     def _changes(self) -> list[Finding]:
         """A change of shape or of path shows at many cuts. Its cause is charged with them all."""
         effects = _by_seconds([*self._cuts(_OF_PATH), *self._new_paths()])
-        causes = _by_seconds(self._new_shapes())
-        if effects and not causes:
-            causes.append(effects.pop(0))
-        if causes:
-            seconds = causes[0].seconds + sum(each.seconds for each in effects)
-            causes[0] = dataclasses.replace(causes[0], seconds=seconds)
-        return causes
+        seconds = sum(each.seconds for each in effects)
+        return list(self._new_shapes(seconds)) or [
+            dataclasses.replace(each, seconds=seconds) for each in effects[:1]
+        ]
 
     def _unsaved(self, ops: int) -> float:
         return min(ops * self._op_seconds, self._at_most)
@@ -68,7 +69,7 @@ class Causes:
         if cut not in metrics.regions:
             return 0.0
         split = metrics.regions[cut].split
-        return split.seconds + split.count * self._us * tuning.GRAPH_CALL_US
+        return split.seconds + split.count * self._call_seconds
 
     def _cuts(self, for_reasons: Container[str]) -> Iterator[Finding]:
         steps = max((each.steps for each in metrics.regions.values()), default=0)
@@ -101,7 +102,7 @@ class Causes:
                 remedy = advice.HOST_OPS.get(reason, advice.FIXED_SHAPES)
                 yield Finding.at(op.line, problem, remedy, count, seconds)
 
-    def _new_shapes(self) -> Iterator[Finding]:
+    def _new_shapes(self, of_effects: float) -> Iterator[Finding]:
         """Of lines whose shapes change about as often, the first to run has the others follow."""
         left = {
             key: each for key, each in metrics.new_shapes.items() if each.least != each.greatest
@@ -120,13 +121,14 @@ class Causes:
                 f"shapes here: {_ranges(first)}."
             )
             if most >= tuning.MANY_SHAPES:
+                seconds, of_effects = seconds + of_effects, 0.0
                 yield Finding.at(line, problem, self._padding(line, first, seconds), most, seconds)
 
     def _padding(self, line: Line, shapes: NewShapes, seconds: float) -> str | None:
         """None if the arithmetic on the padding would cost more than it saves."""
         least, greatest = (sum(map(math.prod, each)) for each in (shapes.least, shapes.greatest))
         waste = (greatest - least) / max(greatest + least, 1)
-        if waste * (self._spent.kernels + self._spent.graphs) > seconds:
+        if waste * self._arithmetic > seconds:
             return None
         selects = any(op.line == line and op.reason == reasons.UNCOVERED for op in metrics.host_ops)
         return advice.FIXED_SHAPES if selects else advice.PAD

@@ -18,22 +18,35 @@ from tfr_expand.reporting.usage import AnyProgram, Uses, bytes_of
 def verdict(counters: Mapping[str, int], uses: Uses, us: float) -> Verdict:
     """`us` is the seconds that a microsecond of `tuning` takes on this machine."""
     quiet_graphs = sum(use.graph_runs * graph_seconds(each) for each, use in uses.items())
-    # The programs that are gone, with a trie that has started afresh, were much like the rest.
-    fused_ops = counters["ops_in_graphs"] + counters["ops_on_xla"]
-    known_ops = sum(use.fused_runs * len(each.region.nodes) for each, use in uses.items())
-    all_of_them = max(fused_ops / known_ops, 1.0) if known_ops else 1.0
-    spent = _spent(counters, all_of_them * quiet_graphs if known_ops else times.graphs, us)
-    fused = sum(use.fused_runs * _kernel_seconds(each, us) for each, use in uses.items())
+    scale = _scale(counters, uses)
+    spent = _spent(counters, scale * quiet_graphs if scale else times.graphs, us)
     eager = (
         spent.python
         + spent.host_ops
         + spent.kernels
-        # Under compile="always", no graph is ever timed.
-        + (all_of_them * fused if known_ops and spent.graphs else spent.graphs + spent.xla)
-        + us * tuning.DISPATCH_US * fused_ops
+        + in_regions(counters, uses, spent, us)
+        + us * tuning.DISPATCH_US * _fused_ops(counters)
         + us * tuning.PYTHON_CALL_US * counters["calls_saved"]
     )
     return Verdict(sum(spent), eager, spent)
+
+
+def in_regions(counters: Mapping[str, int], uses: Uses, spent: Spent, us: float) -> float:
+    """What the kernels of the fused regions would have taken in eager."""
+    scale = _scale(counters, uses)
+    if not (scale and spent.graphs):  # under compile="always", no graph is ever timed
+        return spent.graphs + spent.xla
+    return scale * sum(use.fused_runs * _kernel_seconds(each, us) for each, use in uses.items())
+
+
+def _fused_ops(counters: Mapping[str, int]) -> int:
+    return counters["ops_in_graphs"] + counters["ops_on_xla"]
+
+
+def _scale(counters: Mapping[str, int], uses: Uses) -> float:
+    """Programs go when a trie starts afresh. Those that are left stand for them; with none, 0."""
+    known = sum(use.fused_runs * len(each.region.nodes) for each, use in uses.items())
+    return max(_fused_ops(counters) / known, 1.0) if known else 0.0
 
 
 def graph_seconds(program: AnyProgram) -> float:

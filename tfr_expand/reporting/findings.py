@@ -13,11 +13,11 @@ from tfr_expand.reporting.reports import Finding, Verdict
 from tfr_expand.reporting.usage import AnyProgram, Use, Uses
 
 
-def findings(verdict: Verdict, uses: Uses, us: float) -> list[Finding]:
+def findings(verdict: Verdict, uses: Uses, in_regions: float, us: float) -> list[Finding]:
     least = tuning.LEAST_SHARE * verdict.seconds
     for_xla = {each: use for each, use in uses.items() if isinstance(each, Program)}
     unfinished = [each for each in _unfinished(for_xla, us) if each.seconds > least]
-    to_change = *Causes(verdict.spent, us), *_failures(for_xla), *unfinished
+    to_change = *Causes(verdict.spent, in_regions, us), *_failures(for_xla), *unfinished
     found = [each for each in to_change if each.seconds > least]
     # Time that is the program's own is worth a word only where it is much of the run.
     own = *_slow_host_ops(us), *_slow_python(us)

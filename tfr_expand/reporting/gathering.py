@@ -26,6 +26,7 @@ def gather() -> Report:
         uses = usage.of_all()
         us = 1e-6 * pace.slowness()
         verdict = estimates.verdict(counters, uses, us)
+        in_regions = estimates.in_regions(counters, uses, verdict.spent, us)
         recompiles = sorted(_recompiles(), key=lambda row: -row.compile_seconds)
         ran = counters["ops_on_xla"] + counters["ops_on_tf"]
         return Report(
@@ -33,7 +34,7 @@ def gather() -> Report:
             counters=counters,
             xla_share=counters["ops_on_xla"] / max(ran, 1),
             graph_share=counters["ops_in_graphs"] / max(ran, 1),
-            findings=findings(verdict, uses, us),
+            findings=findings(verdict, uses, in_regions, us),
             regions=sorted(
                 map(_row, uses), key=lambda r: -r.ops * (r.xla_runs + r.graph_runs + r.kernel_runs)
             ),

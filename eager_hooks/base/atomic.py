@@ -55,10 +55,9 @@ class _NoGc:
         elif self._is_ours and gc.get_count()[0] > _OVERDUE_OBJECTS:
             gc.collect()  # busy threads may never all be outside at once
 
-    def seconds(self) -> float:
+    def seconds(self, now: float) -> float:
         """The time that threads have spent inside, with this one's up to now."""
-        since = self._threads.get(threading.get_ident())
-        return self._seconds if since is None else self._seconds + time.perf_counter() - since
+        return self._seconds + now - self._threads.get(threading.get_ident(), now)
 
     def reset(self) -> None:
         self._threads.clear()

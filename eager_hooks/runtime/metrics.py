@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -45,7 +46,7 @@ class HostOp(NamedTuple):
 
 
 class Aside(NamedTuple):
-    """Why a thread runs plain eager, and where its first op ran since it began to."""
+    """Why a thread runs plain eager, and where an early op ran once it had begun to."""
 
     reason: str
     line: Line
@@ -76,6 +77,7 @@ class Cost:
 class Regions:
     """The regions that were cut at one line for one reason."""
 
+    count: int = 0
     #: Those that were seen for the first time, though each of their ops was known.
     new: Cost = field(default_factory=Cost)
     #: Those that were known and wrote no variable. One that writes would end with its step anyway.
@@ -122,10 +124,8 @@ class Metrics:
 
     def reset(self) -> None:
         self._zero = dataclasses.asdict(self.counts)
-        self.cuts: collections.Counter[Cut] = collections.Counter()
-        self.regions: dict[Cut, Regions] = collections.defaultdict(Regions)
-        self.host_ops: collections.Counter[HostOp] = collections.Counter()
-        self.host_times: dict[HostOp, Cost] = collections.defaultdict(Cost)
+        self.regions: dict[Cut, Regions] = {}
+        self.host_times: dict[HostOp, Cost] = {}
         self.new_shapes: dict[tuple[str, Line], NewShapes] = collections.defaultdict(NewShapes)
         #: The ops that ran as in plain eager though expansion was on.
         self.plain_ops: collections.Counter[Aside] = collections.Counter()
@@ -133,7 +133,6 @@ class Metrics:
         self.warm_up = 0.0
         times.reset()
         pace.reset()
-        self._bookkeeping = self._python = self._plain_until = 0.0  # at the last cut
 
     def export(self) -> None:
         """Brings TensorFlow's monitoring counters up to date."""
@@ -144,28 +143,38 @@ class Metrics:
     def count_cut(
         self, cut: Cut, end: TrieNode, new_signatures: Mapping[Line, Signature], sights: int
     ) -> None:
-        """Charges the region that ends here with the time since the last cut."""
+        """Charges the region that ends here with the time since the last cut.
+
+        Every cut comes here, so this is flat: it reads the clock once, and looks one tally up.
+        """
         self.counts.cuts += 1
         if self.counts.cuts % 64 == 0:
             self.export()
-        pace.sample_if_due()
-        bookkeeping, python = times.bookkeeping() + times.compiles, times.python()
-        seconds = bookkeeping - self._bookkeeping
+        now = time.perf_counter()
+        if now >= pace.due:
+            pace.sample_in_passing(now)
+        ours, python = times.lap(now)
         if sights <= tuning.GRAPH_CUTS + 1:  # a graph is built after its cut is counted
-            self.warm_up += seconds
+            self.warm_up += ours
         if new_signatures:
-            self._count_shapes(new_signatures, end.size, seconds)
-        if _has_room(self.cuts, cut):
-            self.cuts[cut] += 1
-            regions = self.regions[cut]
-            regions.steps += end.writes
-            if self._plain_until == times.plain_until:  # or it is that of ops which were not caught
-                regions.python.add(end.size, python - self._python)
-            if sights > 1 and not end.writes:
-                regions.split.add(end.size, seconds)
-            elif sights == 1 and not new_signatures:
-                regions.new.add(end.size, seconds)
-        self._bookkeeping, self._python, self._plain_until = bookkeeping, python, times.plain_until
+            self._count_shapes(new_signatures, end.size, ours)
+        if (regions := self.regions.get(cut)) is None:
+            if len(self.regions) >= tuning.MAX_TALLIES:
+                return
+            regions = self.regions[cut] = Regions()
+        regions.count += 1
+        if python:
+            regions.python.add(end.size, python)
+        if end.writes:
+            regions.steps += 1
+        elif sights > 1:
+            regions.split.add(end.size, ours)
+        if sights == 1 and not new_signatures:
+            regions.new.add(end.size, ours)
+
+    @property
+    def cuts(self) -> collections.Counter[Cut]:
+        return collections.Counter({cut: each.count for cut, each in self.regions.items()})
 
     def _count_shapes(self, signatures: Mapping[Line, Signature], ops: int, seconds: float) -> None:
         """A loop over variables meets new shapes too, but nothing could pad those."""
@@ -180,13 +189,20 @@ class Metrics:
 
     def count_host_op(self, op: HostOp, seconds: float = 0.0) -> None:
         times.host_ops += seconds
-        if _has_room(self.host_ops, op):
-            self.host_ops[op] += 1
-            self.host_times[op].add(1, seconds)
+        if (cost := self.host_times.get(op)) is None:
+            if len(self.host_times) >= tuning.MAX_TALLIES:
+                return
+            cost = self.host_times[op] = Cost()
+        cost.add(1, seconds)
 
-    def count_plain_op(self, aside: Aside) -> None:
-        if len(self.plain_ops) < tuning.MAX_TALLIES:
-            self.plain_ops[aside] += 1
+    @property
+    def host_ops(self) -> collections.Counter[HostOp]:
+        costs = self.host_times.copy()  # other threads add to it without the lock
+        return collections.Counter({op: cost.count for op, cost in costs.items()})
+
+    def count_plain_ops(self, aside: Aside, count: int) -> None:
+        if _has_room(self.plain_ops, aside):
+            self.plain_ops[aside] += count
 
 
 def _shapes(signature: Signature) -> list[Shape]:

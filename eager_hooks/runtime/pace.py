@@ -20,14 +20,13 @@ class Pace:
         self.reset()
 
     def reset(self) -> None:
-        self._total, self._samples, self._due = 0.0, 0, 0.0
+        self._total, self._samples, self.due = 0.0, 0, 0.0
         self._ran, self._waited = _scheduled()
 
-    def sample_if_due(self) -> None:
+    def sample_in_passing(self, now: float) -> None:
         """Not beside a compile, which slows Python as nothing would in plain eager."""
-        now = time.perf_counter()
-        if now >= self._due and times.compiling_since is None:
-            self._due = now + tuning.PACE_INTERVAL_SECONDS
+        self.due = now + tuning.PACE_INTERVAL_SECONDS
+        if times.compiling_since is None:
             self._sample()
 
     def slowness(self) -> float:

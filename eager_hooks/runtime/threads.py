@@ -27,6 +27,9 @@ from eager_hooks.runtime.metrics import Aside, HostOp, counts, metrics
 from eager_hooks.runtime.runner import Runner
 from eager_hooks.runtime.times import times
 
+# Ops that are not caught are counted so many at a time. A prime does not fall in with a loop.
+_SAMPLE = 13
+
 
 class Recording(Protocol):
     """Watches a call that runs for real, to make a template of it."""
@@ -94,8 +97,9 @@ class Thread(Runner):
         self.last_skipped = ""
         #: Whether it would be catching ops but for a `tf.device` scope.
         self.is_elsewhere = False
-        #: Why it does not catch ops, if the report is to say so. None until it has been asked.
-        self._aside: Aside | tuple[()] | None = None
+        #: Why it does not catch ops, once the report has asked, and how many it has not caught.
+        self._aside: Aside | None = None
+        self._plain_ops = 0
 
     def catches(self) -> bool:
         """Whether an op that runs now is ours. Needs no lock."""
@@ -175,11 +179,12 @@ class Thread(Runner):
         if start > times.plain_until:  # or it has run others, in a callback, or beside them
             times.plain_ops += now - start
         times.plain_until = now
-        if self._aside is None:
-            reason = self._reason_to_step_aside()
-            self._aside = Aside(reason, user_line()) if reason else ()
-        if self._aside:
-            metrics.count_plain_op(self._aside)
+        self._plain_ops += 1
+        if self._plain_ops % _SAMPLE == 0:
+            if self._aside is None and (reason := self._reason_to_step_aside()):
+                self._aside = Aside(reason, user_line())
+            if self._aside:
+                metrics.count_plain_ops(self._aside, _SAMPLE)
 
     def _reason_to_step_aside(self) -> str | None:
         if self.balance.pause:

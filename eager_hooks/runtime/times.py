@@ -31,7 +31,9 @@ class Times:
         #: Importing our modules, which comes before expansion is on.
         self.starting = 0.0
         self._lowering = 0.0
-        self._elapsed, self._since, self._locked = 0.0, time.perf_counter(), no_gc.seconds()
+        self._elapsed, self._since = 0.0, time.perf_counter()
+        self._locked = no_gc.seconds(self._since)
+        self._lap = 0.0, 0.0, 0.0
 
     def start(self, holder: object) -> None:
         self._elapsed, self._since = self.elapsed(), time.perf_counter()
@@ -65,12 +67,26 @@ class Times:
 
     def bookkeeping(self) -> float:
         ran = self.kernels + self.graphs + self.xla + self.compiles
-        return no_gc.seconds() - self._locked - ran
+        return no_gc.seconds(time.perf_counter()) - self._locked - ran
 
     def python(self) -> float:
         """The program's, its libraries' and that of our hot path."""
         waits = self.host_ops + self.plain_ops + self.awaited_compiles
-        return self.elapsed() - (no_gc.seconds() - self._locked) - waits
+        return self.elapsed() - (no_gc.seconds(time.perf_counter()) - self._locked) - waits
+
+    def lap(self, now: float) -> tuple[float, float]:
+        """Our time, with compiles, and Python's since the last lap. The caller has the lock.
+
+        Python's is 0 if ops have run uncaught meanwhile, since it is then theirs.
+        """
+        locked = no_gc.seconds(now) - self._locked
+        ours = locked - self.kernels - self.graphs - self.xla
+        elapsed = self._elapsed + (now - self._since if self._holders else 0.0)
+        python = elapsed - locked - self.host_ops - self.plain_ops - self.awaited_compiles
+        ours_before, python_before, plain_until = self._lap
+        self._lap = ours, python, self.plain_until
+        all_caught = plain_until == self.plain_until
+        return ours - ours_before, python - python_before if all_caught else 0.0
 
 
 class QuietTimes:
@@ -91,7 +107,8 @@ class QuietTimes:
 
 def unclaimed_clock() -> float:
     """For timing an op without the cut before it, or the ops that a callback runs inside it."""
-    return time.perf_counter() - no_gc.seconds() - times.host_ops - times.plain_ops
+    now = time.perf_counter()
+    return now - no_gc.seconds(now) - times.host_ops - times.plain_ops
 
 
 times = Times()

@@ -49,7 +49,7 @@ def test_tensorflows_switch_keeps_our_frames():
 
 
 def test_a_fault_of_ours_keeps_the_frames_that_show_where_it_is(monkeypatch):
-    monkeypatch.setattr(metrics, "cuts", None)
+    monkeypatch.setattr(metrics, "regions", None)
     text = shown(lambda: computed([1.0]).numpy(), StrictError, strict=True)
     monkeypatch.undo()
     assert "in count_cut" in text

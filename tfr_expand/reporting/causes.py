@@ -28,13 +28,14 @@ class Causes:
         #: What is saved on a typical op in a hot region.
         self._op_seconds = us * tuning.TYPICAL_OP_US
         self._at_most = spent.python + spent.kernels
+        self._plain_ops = dict(metrics.plain_ops)  # other threads add to it without the lock
 
     def __iter__(self) -> Iterator[Finding]:
         losses = [*self._cuts(advice.CUTS.keys() - _OF_PATH), *self._host_ops(), *self._changes()]
         yield from self._with_back_off([each for each in losses if each.count >= tuning.OFTEN])
-        for (reason, line), ops in metrics.plain_ops.items():
-            if reason != reasons.BACKED_OFF and ops >= tuning.OFTEN:
-                problem = f"{ops:,} ops from here on ran as plain eager, since {reason}."
+        for (reason, line), ops in self._plain_ops.items():
+            if reason != reasons.BACKED_OFF and ops > 2 * tuning.OFTEN:
+                problem = f"About {ops:,} ops here ran as plain eager, since {reason}."
                 # A callback runs inside each op, and goes when it is turned off.
                 seconds = self._unsaved(ops) + times.plain_ops * (reason == reasons.CALLBACK)
                 yield Finding.at(
@@ -55,10 +56,10 @@ class Causes:
     def _with_back_off(self, losses: list[Finding]) -> Iterator[Finding]:
         """The greatest loss is the reason for backing off, and so is charged with the pauses."""
         pauses = {
-            line: ops for (why, line), ops in metrics.plain_ops.items() if why == reasons.BACKED_OFF
+            line: ops for (why, line), ops in self._plain_ops.items() if why == reasons.BACKED_OFF
         }
         if ops := sum(pauses.values()):
-            outcome = f"Expansion backed off, and ran {ops:,} ops as plain eager."
+            outcome = f"Expansion backed off, and ran about {ops:,} ops as plain eager."
             unknown = Finding.at(next(iter(pauses)), "Few ops repeat.", None, ops, 0.0)
             worst, *losses = _by_seconds(losses or [unknown])
             seconds = worst.seconds + self._unsaved(ops)

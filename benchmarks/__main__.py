@@ -36,7 +36,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         metavar="NAME",
         help="of %(choices)s. Without --section, this runs the sections 'runs' and 'workloads'",
     )
-    add("--readme", action="store_true", help="only the whole runs of the README's plot")
+    add("--readme", action="store_true", help="only the whole runs of the README's plot, runs.svg")
     add("--quick", action="store_true", help="few cases and turns: a check, not a measurement")
     add("--read-every", type=int, default=1, metavar="N", help="a workload's steps for each read")
     add("--seconds", type=float, metavar="S", help="of plain eager in a whole run (default: 10)")
@@ -103,7 +103,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     plot.save(tables, arguments.output / "results.png")
     for table in tables:
         if table.curves:
-            plot.save_curves(table, arguments.output / f"{table.name}.png")
+            plot.save_curves(table, arguments.output / f"{table.name}.svg")
     print(f"The results are in {arguments.output}.", file=sys.stderr)
     return any(row.get(CHECK.heading, SAME) != SAME for table in tables for row in table.rows)
 

@@ -4,6 +4,7 @@ import math
 import pathlib
 from collections.abc import Mapping, Sequence
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,6 +12,9 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from benchmarks import rewrites, workloads
 from benchmarks.tables import Table
+
+#: Of a curve. They are closest at its start, where it bends.
+_POINTS = 60
 
 
 def save(tables: Sequence[Table], path: pathlib.Path) -> None:
@@ -23,7 +27,7 @@ def save(tables: Sequence[Table], path: pathlib.Path) -> None:
 
 
 def save_curves(table: Table, path: pathlib.Path) -> None:
-    """Time against steps, with a panel for each row."""
+    """Time against steps, with a panel for each row, as an SVG that is small enough to commit."""
     count = len(table.curves)
     columns = min(count, 2 if count <= 4 else 4)
     rows = math.ceil(count / columns)
@@ -33,7 +37,8 @@ def save_curves(table: Table, path: pathlib.Path) -> None:
         axes.set_title(workloads.HEADLINES.get(name, name), loc="left", weight="bold", size=11)
         _draw_curves(curves, axes)
     figure.suptitle("Time since the start, compiles included. Lower is faster.")
-    figure.savefig(path, dpi=120)
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": table.name}):
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
 def _draw_curves(curves: Mapping[str, Sequence[float]], axes: Axes) -> None:
@@ -46,7 +51,8 @@ def _draw_curves(curves: Mapping[str, Sequence[float]], axes: Axes) -> None:
     steps, top = len(curves["Eager"]), 1.05 * max(clock[-1] for *_, clock in lines)
     height = -math.inf
     for label, colour, clock in sorted(lines, key=lambda line: line[-1][-1]):
-        axes.plot([0, *clock], color=colour, linewidth=2)
+        shown = np.unique(np.linspace(0, 1, _POINTS) ** 2 * len(clock) // 1).astype(int)
+        axes.plot(shown, np.array([0, *clock])[shown], color=colour, linewidth=2)
         height = max(clock[-1], height + 0.08 * top)  # clear of the label below
         ending = f"{clock[-1]:.1f} s" if len(clock) == steps else "stopped"
         axes.text(1.02 * steps, height, f"{label}, {ending}", color=colour, va="center")

@@ -28,7 +28,7 @@ def test_a_quick_run_races_every_contender_and_writes_its_results(tmp_path):
     assert np.isclose(row["Against a rewrite"], rewrite / row["Ours ms"])
     assert run["Results"] == "same" and run["Speed-up"] == run["Eager s"] / run["Ours s"]
     assert len(tables["runs"]["curves"]["heat_stencil"]["Ours"]) == run["Steps"]
-    assert (tmp_path / "runs.png").read_bytes().startswith(b"\x89PNG")
+    assert f">tfr-expand, {run['Ours s']:.1f} s</text>" in (tmp_path / "runs.svg").read_text()
     assert all(row[f"{name} ms"] > 0 for name in ["Eager", "tf.function", "jit", "JAX", "Ours"])
     assert row["Results"] == "same"
     assert "| heat_stencil |" in done.stdout

@@ -6,11 +6,11 @@ from eager_hooks.api import reasons
 CUTS: dict[str, tuple[str, str | None]] = {
     reasons.READ: (
         "A tensor's value is read here (.numpy(), float(), if, print)",
-        "Keep the tensors and read them after the inner loop. Branch with tf.where.",
+        "If Python can wait for the values, read them after the inner loop. Branch with tf.where.",
     ),
     reasons.AS_CONSTANT: (
-        "A computed tensor is used here as a size, an axis or a slice's bound",
-        "Use a Python number or tf.shape, or index with tf.gather or tf.slice of a fixed size.",
+        "A computed tensor decides a size here (a shape, an axis, a slice's bound, a selection)",
+        "Keep the size fixed: index with tf.gather, or mask with tf.where(c, x, y).",
     ),
     reasons.IMMEDIATE_ERROR: (
         "An op's check is waited for here",

@@ -61,6 +61,15 @@ def test_a_workload_gives_eagers_bits(name):
         assert fourth.ops_in_graphs
 
 
+def test_steps_end_at_their_read_though_the_first_one_builds_the_optimizer():
+    step = build("vae_dataset")
+    with fresh(compile="never"):
+        repeated(step, 3)
+        tfr_expand.reset_counters()
+        repeated(step, 3)
+        assert [(cut.reason, cut.count) for cut in tfr_expand.report().cuts] == [("read", 3)]
+
+
 def test_a_region_runs_as_a_graph_from_its_third_sight():
     in_graph = []
     with fresh():
@@ -162,7 +171,7 @@ def test_new_sparse_indices_cut_nothing_and_bad_ones_raise_at_the_op():
 
 def test_an_op_whose_shapes_depend_on_values_stays_outside():
     def program():
-        return [tf.unique(tf.cast(X[0] * float(n), tf.int32))[0] * 2 for n in range(6)]
+        return [tf.unique(tf.floor(X[0] * float(n)))[0].numpy() for n in range(6)]
 
     want = to_numpy(program())
     with in_graphs():

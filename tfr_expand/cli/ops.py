@@ -22,8 +22,8 @@ _PAGE = """\
 # Ops
 
 These ops have a lowering, and so can run on XLA. Other pure ops on numbers run in graphs, if their
-operands' shapes fix those of their results. TensorFlow's kernel runs any other op at once, which can
-cut the region if it needs a pending value. So does a call of a listed op on strings. An op marked †
+operands' shapes fix those of their results. TensorFlow's kernel runs any other op at once, which
+may cut the region if it needs a pending value. So does a listed op on strings. An op marked †
 has a *guard*: values that its kernel refuses, or for which its answer is an accident, are left to
 that kernel. `tfr-expand ops --markdown` prints this page.
 """

@@ -114,6 +114,8 @@ LOAD_US = 800_000
 OFTEN, LEAST_SHARE, OWN_SHARE = 10, 0.05, 0.3
 #: A smaller speed-up than this calls for an explanation.
 FAIR_GAIN = 1.25
+#: Warming up is one if it has taken this share of the run, or more than the run has saved.
+WARM_UP_SHARE = 0.25
 
 # Rerolling loops (`tfr_expand/passes/loops/`), for `keras_rnn_layer` on longer series
 

@@ -130,7 +130,7 @@ class Script(NamedTuple):
 SCRIPTS = {
     script.run.__name__: script
     for script in (
-        Script(nothing_to_change, 300, None),
+        Script(nothing_to_change, 700, None),
         Script(sizes_that_one_graph_serves, 700, None),
         Script(too_short, 3, "too short"),
         Script(reads_in_an_inner_loop, 400, "is read here"),

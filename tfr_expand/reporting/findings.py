@@ -115,7 +115,8 @@ def _unpaid_compiles(verdict: Verdict, uses: Mapping[Program, Use]) -> Iterator[
 def _too_short(verdict: Verdict, found: Sequence[Finding]) -> Iterator[Finding]:
     """It happens only once, but it is the answer where nothing else explains a poor gain."""
     seconds = min(times.starting + metrics.warm_up, verdict.spent.ours)
-    if metrics.cuts and 2 * sum(each.seconds for each in found) < seconds:
+    explains = seconds > tuning.WARM_UP_SHARE * verdict.seconds or verdict.saved_seconds < seconds
+    if metrics.cuts and explains and 2 * sum(each.seconds for each in found) < seconds:
         [(cut, count)] = metrics.cuts.most_common(1)
-        problem = "The run is too short to make up for starting, and for its first few steps."
+        problem = "The run is too short to gain much: starting and the first few steps cost this."
         yield Finding.at(cut.line, problem, advice.RUN_LONGER, count, seconds)

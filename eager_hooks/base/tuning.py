@@ -23,6 +23,8 @@ JOIN_COPIES, JOIN_OPS = 8, 64
 LOOP_FORKS, LOOP_OPS = 3, 12
 #: A tape's gradient is taken piece by piece once it has seen so many different sequences of pieces.
 TAPE_SEQUENCES = 4
+#: Its backward pass is then cut after so many ops from pieces that are alike (`episode_under_tape`).
+LIKE_PIECES_OPS = 64
 
 # Running a region (`runtime/`)
 
@@ -30,6 +32,9 @@ TAPE_SEQUENCES = 4
 KERNEL_RUNS = 2
 #: The cut at which a region becomes a graph, which costs about two runs on kernels (all workloads).
 GRAPH_CUTS = 3
+#: A graph runs on the calling thread if it has at most so many values, and bytes for each op. A
+#: dynamic size counts as the third number (`episode_under_tape`, `kalman_filter`).
+INLINE_VALUES, INLINE_BYTES, TYPICAL_SIZE = 2048, 1 << 14, 32
 #: How many regions Python may be ahead of the device.
 MAX_LAUNCHES = 3
 
@@ -61,6 +66,8 @@ MAX_SNAPSHOT_PAUSE = 256
 #: Seeded draws whose streams are followed, in case their op seed comes again. Each takes about 200
 #: bytes, where eager keeps a whole kernel. `vae_dataset` draws at every step.
 MAX_RANDOM_STREAMS = 1 << 18
+#: The most weights whose update is one call though a gradient is sparse (`tf_keras_embedding`).
+WHOLE_SPARSE_WEIGHTS = 1 << 21
 #: A call that has been recorded so often without giving a template is left alone.
 MAX_RECORDINGS = 4
 #: The largest array that is part of a key, and the largest constant that a template holds.
@@ -78,6 +85,8 @@ OFTEN_RUNS, OFTEN_WINDOW, MAX_OFTEN = 8, 128, 16
 
 #: The nodes and edges of a trie, and the entries in each of its tables.
 MAX_NODES, MAX_ENTRIES = 65_536, 16_384
+#: The values of all the graphs that a process ever calls inline. Each keeps about 3 kB for good.
+MAX_INLINED_VALUES = 1 << 15
 #: Tapes look for values that no gradient can need once they have saved so many bytes at cuts.
 SWEEP_BYTES = 1 << 23
 #: The new objects between two full collections: more than warming up and a first compile make

@@ -121,6 +121,9 @@ def differentiated(function):
 FUNCTIONS = {
     "a broadcast that comes and goes": lambda x, n: x * data(n, 1) + data(n if n < 40 else 1, 4),
     "sizes that were equal and then differ": lambda x, n: x + data(min(n, 40), 4),
+    "two broadcasts in a line": lambda x, n: (
+        x[:, None] * data(n, 1, 4) * data(n, 4, 4) * x[:, None]
+    ),
     "a slice longer than its input": lambda x, n: x[2:7] * 2 + tf.reduce_sum(x[: n - 3]),
     "a slice from the end": lambda x, n: x[-8::3],
     "a reshape that stops dividing": lambda x, n: tf.reshape(x if n < 40 else x[:, 1:], [-1, 2]),
@@ -337,3 +340,13 @@ def test_random_programs_give_eagers_results_on_changing_sizes():
     with counting() as grown:
         check()
     assert grown.ops_in_graphs > 1000
+
+
+def test_making_variables_of_several_sizes_is_no_change_of_sizes():
+    variables = [tf.Variable(tf.ones([size, 9])) for size in (9, 10, 11, 12)]
+    optimizer = keras.optimizers.Adam()
+    with in_graphs():
+        for _ in range(6):
+            optimizer.apply([each * 1.0 for each in variables], variables)
+            variables[0].numpy()
+        assert not current.thread.trie.resized

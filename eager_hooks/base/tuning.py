@@ -23,7 +23,7 @@ JOIN_COPIES, JOIN_OPS = 8, 64
 LOOP_FORKS, LOOP_OPS = 3, 12
 #: A tape's gradient is taken piece by piece once it has seen so many different sequences of pieces.
 TAPE_SEQUENCES = 4
-#: Its backward pass is then cut after so many ops from pieces that are alike (`episode_under_tape`).
+#: Its backward pass is then cut after so many ops from like pieces (`episode_under_tape`).
 LIKE_PIECES_OPS = 64
 
 # Running a region (`runtime/`)

@@ -78,7 +78,9 @@ def slow_dataset(steps, fixed=False):
         return tf.ensure_shape(tf.numpy_function(load, [index], tf.float32), [16, WIDTH])
 
     weights, dataset = _weights(), tf.data.Dataset.range(steps)
-    dataset = dataset.map(fetch, num_parallel_calls=4).prefetch(1) if fixed else dataset.map(fetch)
+    options = tf.data.Options()
+    options.autotune.enabled = False  # or it prefetches, and a test's clock depends on a race
+    dataset = dataset.map(fetch, num_parallel_calls=4 if fixed else None).with_options(options)
     for x in dataset:  # planted
         float(_train(weights, x))
 

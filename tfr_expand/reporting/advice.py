@@ -49,8 +49,8 @@ ASIDE = {
 }
 
 PAD = "Pad the inputs to one shape, or to a few, and mask the padding."
+# Not `prefetch`, which `tf.data` adds of its own accord.
 PARALLEL_INPUT = "Give its map num_parallel_calls, or cache() what it computes."
-PREFETCH = f"End the dataset with prefetch(1). {PARALLEL_INPUT}"
 PROFILE = "Profile it with cProfile. If it prepares the input, do that ahead, or in another thread."
 REPRODUCE = "Set MLIR_CRASH_REPRODUCER_DIRECTORY, run again, and report the reproducer."
 FINISH_COMPILES = (

@@ -34,13 +34,12 @@ def findings(verdict: Verdict, uses: Uses, in_regions: float, us: float) -> list
 
 
 def _slow_host_ops(us: float) -> Iterator[Finding]:
-    prefetches = any(op.name == "PrefetchDataset" for op in metrics.host_ops)
     for op, count in metrics.host_ops.items():
         seconds, remedy = metrics.host_times[op].seconds, None
         if op.name.startswith("IteratorGetNext"):
             problem = f"The program waits here for its input ({count:,} times), as eager would."
             seconds -= count * us * tuning.NEXT_BATCH_US
-            remedy = advice.PARALLEL_INPUT if prefetches else advice.PREFETCH
+            remedy = advice.PARALLEL_INPUT
         elif op.reason == reasons.FUNCTION:
             problem = f"A tf.function is called here ({count:,} times). It is a graph already."
         else:

@@ -113,11 +113,11 @@ def sizes_that_one_graph_serves(steps, fixed=False):
 
 
 def changing_shapes(steps, fixed=False):
-    """`Cross` has no size rule."""
+    """`FakeQuantWithMinMaxArgs` has no size rule."""
     for step in range(steps):
         x = tf.constant(np.ones([40 + (steps if fixed else step), 3], np.float32))
         for _ in range(12):
-            x = tf.sin(tf.linalg.cross(x, x + 1.0))  # planted
+            x = tf.sin(tf.quantization.fake_quant_with_min_max_args(x + 1.0))  # planted
         x.numpy()
 
 

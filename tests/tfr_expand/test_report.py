@@ -194,9 +194,7 @@ def test_eager_would_have_run_the_kernels_of_a_graph_for_all_sizes(large_ops, is
 
 def test_shapes_are_summed_up_as_ranges():
     first = report_of(SCRIPTS["changing_shapes"].run, 40).findings[0]
-    assert re.search(
-        r"Cross, which has met \d+ new shapes here: \[4\d to 79, 3\]\.$", first.problem
-    )
+    assert re.search(r"Args, which has met \d+ new shapes here: \[4\d to 79, 3\]\.$", first.problem)
 
 
 def test_padding_is_not_advised_where_its_arithmetic_would_cost_more(monkeypatch):

@@ -17,7 +17,9 @@ from eager_hooks.hooks.executor import overrides
 from eager_hooks.hooks.installation import install
 from eager_hooks.ir.region import Attrs, Layout, Literal, TensorType
 from eager_hooks.runtime import reasons
-from eager_hooks.runtime.metrics import Cut, HostOp, counts, metrics
+from eager_hooks.runtime.dynamic_exits import GraphForAllSizes, graphs_for_all_sizes
+from eager_hooks.runtime.metrics import Cut, HostOp, NewShapes, counts, metrics
+from eager_hooks.runtime.pace import pace
 from eager_hooks.runtime.process import current, runtime
 from eager_hooks.runtime.scopes import (
     Scope,
@@ -28,17 +30,22 @@ from eager_hooks.runtime.scopes import (
     stepping_aside,
     sync,
 )
+from eager_hooks.runtime.times import QuietTimes, times
 
 __all__ = [
     "Cut",
+    "GraphForAllSizes",
     "HostOp",
     "Known",
+    "NewShapes",
+    "QuietTimes",
     "Scope",
     "Trie",
     "add_op",
     "counts",
     "current_trie",
     "end_pauses",
+    "graphs_for_all_sizes",
     "install",
     "invalidate",
     "is_catching",
@@ -46,6 +53,7 @@ __all__ = [
     "metrics",
     "note_recorded",
     "overrides",
+    "pace",
     "reasons",
     "reset",
     "rule_out_recording",
@@ -53,6 +61,7 @@ __all__ = [
     "set_default",
     "stepping_aside",
     "sync",
+    "times",
     "wanted_trie",
 ]
 

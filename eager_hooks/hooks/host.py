@@ -7,6 +7,7 @@ only for what needs it.
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ from eager_hooks.runtime import reasons
 from eager_hooks.runtime.metrics import HostOp, metrics
 from eager_hooks.runtime.process import current
 from eager_hooks.runtime.threads import Thread, owner_of
+from eager_hooks.runtime.times import unclaimed_clock
 
 _PLAIN = frozenset({bool, bytes, float, int, str, type(None), tf.DType})
 _VARIANT = tf.variant.as_datatype_enum
@@ -92,7 +94,7 @@ def _find_ours(args: Sequence[Any], found: _Ours | None = None) -> _Ours | None:
 def fast_path_execute(
     thread: Thread, reason: str | None, context: Any, name: str, label: Any, args: Sequence[Any]
 ) -> Any:
-    op_schema = schema(name)
+    op_schema, start = schema(name), unclaimed_clock() if reason else time.perf_counter()
     if op_schema.has_lists:
         args = op_schema.with_lists(args)
     ours = _find_ours(args)
@@ -106,7 +108,9 @@ def fast_path_execute(
         stock = functools.partial(tf_private.fast_path_execute, context, name, label)
         results = _hand_over(name, ours, stock, args)
     if reason:
-        thread.count_host_op(name, reason)
+        thread.count_host_op(name, reason, unclaimed_clock() - start)
+    elif thread.trie:
+        thread.count_plain_op(start)
     return results
 
 
@@ -123,9 +127,12 @@ def execute(
     def run(*tensors: Any) -> Any:
         return stock(context, device, name, list(tensors), *rest)
 
+    start = unclaimed_clock() if reason else time.perf_counter()
     results = on_real_values(thread, reason, name, run, inputs)
     if reason:
-        thread.count_host_op(name, reason)
+        thread.count_host_op(name, reason, unclaimed_clock() - start)
+    elif thread.trie:
+        thread.count_plain_op(start)
     return results
 
 

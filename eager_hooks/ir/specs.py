@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -167,11 +166,6 @@ class Signature:
             return self
         kinds = tuple([kind.at(sizes) for kind in self.kinds])
         return Signature.by_rule(self.spec, kinds, tuple([t.at(sizes) for t in self.results]))
-
-    def __str__(self) -> str:
-        """Its operands, for people."""
-        shown = (k.value.tolist() if isinstance(k, Literal) else k for k in self.kinds)
-        return ", ".join(textwrap.shorten(str(each), 40) for each in shown)
 
     def learn(self, results: Sequence[tf.Tensor]) -> None:
         """Takes the types of a kernel's results, which must be the same at every run."""

@@ -134,6 +134,7 @@ class Gradient:
             and (outputs := cursor.advance(edge, operands, OPEN, sizes)) is not None
         ):
             counts.nodes += template.nodes
+            counts.calls_saved += template.calls
             return template.result(outputs, operands, sizes)
         operands += [_value(pieces[n], slot, kind) for (n, slot), kind in pending]
         return apply(thread, template, operands, only_here(cursor, key), sizes)

@@ -91,6 +91,7 @@ def call(
                             return result
             elif (outputs := cursor.advance(edge, operands, OPEN, sizes)) is not None:
                 counts.nodes += template.nodes
+                counts.calls_saved += template.calls
                 return (
                     outputs[0] if template.is_simple else template.result(outputs, operands, sizes)
                 )

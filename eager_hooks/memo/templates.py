@@ -36,6 +36,8 @@ class CallTemplate(Template):
     assumptions: Assumptions
     #: Whether it shows only that the call is pure, since some of its sizes depend on values.
     is_measured: bool
+    #: How many calls its real Python makes inside the libraries, by which the report prices it.
+    calls: int
 
     def __post_init__(self) -> None:
         outputs = [number for number in self.leaves if number >= self.arity]
@@ -103,6 +105,7 @@ def apply(
         else:
             outputs = _op_by_op(thread, template, operands)
         counts.nodes += template.nodes
+        counts.calls_saved += template.calls
         if thread.cursor.awaited:
             thread.await_checks()
     except (tf_private.KernelError, HostOpError) as error:

@@ -38,6 +38,11 @@ def _is_a_missing_card(scope: str) -> bool:
         return False
 
 
+def have_callbacks() -> bool:
+    modes = tf_private.context()._thread_local_data
+    return bool(modes.is_eager and modes.op_callbacks)
+
+
 def watch(changed: Callable[[], None]) -> None:
     """Has `changed` called, on the thread concerned, after each change."""
 

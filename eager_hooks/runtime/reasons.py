@@ -42,3 +42,8 @@ SHARED_MEMORY = "its operand shares memory with another library"
 OTHER_DEVICE = "tf.device has placed it, or its variable, away from the default device"
 NEW_VARIABLE = "its variable is new"
 SHARED_VARIABLE = "its variable has no fixed shape, or is shared with TensorFlow"
+
+# A thread runs plain eager, though expansion is on.
+BACKED_OFF = "catching them kept losing time"
+CALLBACK = "an op callback, such as enable_check_numerics, is on"
+FORWARD_MODE = "a ForwardAccumulator is open"

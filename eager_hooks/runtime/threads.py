@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Protocol
 
@@ -22,8 +23,12 @@ from eager_hooks.ir.sizes import Sizes
 from eager_hooks.ir.specs import OpSpec, Signature
 from eager_hooks.runtime import modes, reasons
 from eager_hooks.runtime.additions import Addition, KeyFor
-from eager_hooks.runtime.metrics import HostOp, counts, metrics
+from eager_hooks.runtime.metrics import Aside, HostOp, counts, metrics
 from eager_hooks.runtime.runner import Runner
+from eager_hooks.runtime.times import times
+
+# Ops that are not caught are counted so many at a time. A prime does not fall in with a loop.
+_SAMPLE = 13
 
 
 class Recording(Protocol):
@@ -92,6 +97,9 @@ class Thread(Runner):
         self.last_skipped = ""
         #: Whether it would be catching ops but for a `tf.device` scope.
         self.is_elsewhere = False
+        #: Why it does not catch ops, once the report has asked, and how many it has not caught.
+        self._aside: Aside | None = None
+        self._plain_ops = 0
 
     def catches(self) -> bool:
         """Whether an op that runs now is ours. Needs no lock."""
@@ -100,6 +108,7 @@ class Thread(Runner):
         if self.is_catching is None:
             if self.wanted is not self.trie:
                 self.switch()
+            self._aside = None
             is_wanted = self.trie and not (self.accumulators or self.balance.pause)
             self.is_elsewhere = bool(is_wanted) and modes.are_on_another_device()
             self.is_catching = bool(is_wanted) and not self.is_elsewhere and modes.are_plain()
@@ -164,7 +173,7 @@ class Thread(Runner):
             type(tape) is VirtualTape and tape.tapes is self.tapes and self.allows_virtual_tapes()
         )
 
-    def count_host_op(self, name: str, reason: str) -> None:
+    def count_host_op(self, name: str, reason: str, seconds: float = 0.0) -> None:
         """Counts a host op that has run while it was catching."""
         if reason == reasons.SKIPPED:
             counts.skipped += 1
@@ -173,8 +182,28 @@ class Thread(Runner):
             counts.nodes += 1
         self.cursor.has_built |= reason == reasons.NEW_VARIABLE
         counts.ops_on_tf += reason != reasons.FUNCTION
-        metrics.count_host_op(HostOp(name, reason, user_line()))
+        metrics.count_host_op(HostOp(name, reason, user_line()), max(seconds, 0.0))
         self.lose(tuning.HOST_OP_US)
+
+    def count_plain_op(self, start: float) -> None:
+        """Counts an op that it has not caught. This is flat, for backing off to cost little."""
+        now = time.perf_counter()
+        if start > times.plain_until:  # or it has run others, in a callback, or beside them
+            times.plain_ops += now - start
+        times.plain_until = now
+        self._plain_ops += 1
+        if self._plain_ops % _SAMPLE == 0:
+            if self._aside is None and (reason := self._reason_to_step_aside()):
+                self._aside = Aside(reason, user_line())
+            if self._aside:
+                metrics.count_plain_ops(self._aside, _SAMPLE)
+
+    def _reason_to_step_aside(self) -> str | None:
+        if self.balance.pause:
+            return reasons.BACKED_OFF
+        if self.accumulators:
+            return reasons.FORWARD_MODE
+        return reasons.CALLBACK if modes.have_callbacks() else None
 
     def takes_whole_calls(self) -> bool:
         """Whether no one needs to see a call's ops one by one."""

@@ -189,7 +189,7 @@ class Tracer(Recording):
         self, args: Sequence[Any], kwargs: Mapping[str, Any], numbers: Sequence[Dim]
     ) -> DynamicTemplate:
         """`numbers` is what the numbers of a call have to be, in terms of the sample's symbols."""
-        thread, nodes = self._traced.thread, counts.nodes
+        thread, nodes, calls_saved = self._traced.thread, counts.nodes, counts.calls_saved
         tf_private.context().zeros_cache().flush()
         try:
             thread.recording = thread.tracer = self
@@ -201,10 +201,11 @@ class Tracer(Recording):
             plain = self.template(result)
         finally:
             thread.recording = thread.tracer = None
-            counts.nodes = nodes
+            counts.nodes, counts.calls_saved = nodes, calls_saved
         if plain is None or not self._real.agrees(plain, self._value):
             raise Untraceable("it does something else where sizes are unknown")
         plain = _with_static_ops(plain, self._real.template)
+        plain.calls = self._real.template.calls  # eager takes other paths than a trace does
         prelude = self._prelude(plain) if self._measured else None
         order = [*range(plain.arity), *self._measured]
         return DynamicTemplate(

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from eager_hooks.base import tf_private
 from eager_hooks.base.atomic import lock
 from eager_hooks.core.lazy import EagerTensor, LazyTensor
-from eager_hooks.memo import versions
 from eager_hooks.memo.assumptions import Assumptions
 from eager_hooks.memo.reaches import assumptions_of
 
@@ -70,7 +69,7 @@ class Observer:
 
     def __enter__(self) -> None:
         hooks = _Hook(sys.gettrace, sys.settrace), _Hook(sys.getprofile, sys.setprofile)
-        for hook in hooks if versions.ARE_KEPT else ():
+        for hook in hooks:
             # PyCharm's and VS Code's debuggers replace `settrace`, to warn of its use.
             if hook.get() is None and isinstance(hook.set, types.BuiltinFunctionType):
                 self._hook = hook

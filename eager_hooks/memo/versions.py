@@ -12,17 +12,19 @@ import sys
 from collections.abc import Collection, Iterable
 from typing import Any
 
-#: Python 3.14 has dropped the versions.
-ARE_KEPT = sys.version_info < (3, 14)
+from eager_hooks.memo import watchers
+
+# Python 3.14 has dropped the versions, so there we count them ourselves.
+_ARE_KEPT = sys.version_info < (3, 14)
 #: From Python 3.13 on, setting an attribute of an instance leaves its dictionary's version alone.
 COVER_ATTRIBUTES = sys.version_info < (3, 13)
 
 _WORD = ctypes.sizeof(ctypes.c_uint64)
 _FORMAT = b"Q"
 _STRIDES, _SUBOFFSETS = (ctypes.pointer(ctypes.c_ssize_t(each)) for each in (_WORD, 0))
-# An object's header ends with its class. A list's length is the next word. A set's length and a
-# dictionary's version are the word after that.
-_CLASS, _LIST_LENGTH = object.__basicsize__ - _WORD, object.__basicsize__
+# An object's header ends with its class. The length of a list or a dictionary is the next word. A
+# set's length and a dictionary's version are the word after that.
+_CLASS, _LENGTH = object.__basicsize__ - _WORD, object.__basicsize__
 _SET_LENGTH = _VERSION = object.__basicsize__ + _WORD
 
 
@@ -50,7 +52,7 @@ class Versions:
     `_live` reads memory that only this object keeps alive, so it is never handed out.
     """
 
-    __slots__ = ("_live", "_mappings", "_others", "_pointers", "_seen")
+    __slots__ = ("_live", "_mappings", "_others", "_pointers", "_seen", "_watched")
 
     def __init__(
         self,
@@ -59,8 +61,12 @@ class Versions:
         classes_of: Collection[object] = (),
     ) -> None:
         self._mappings, self._others = tuple(mappings), (*lengths_of, *classes_of)
-        words = [id(each) + _VERSION for each in self._mappings]
-        words += [id(x) + (_SET_LENGTH if isinstance(x, set) else _LIST_LENGTH) for x in lengths_of]
+        if _ARE_KEPT:
+            words = [id(each) + _VERSION for each in self._mappings]
+        else:
+            self._watched = list(map(watchers.version_of, self._mappings))
+            words = [id(watchers.changed) + _LENGTH, *map(ctypes.addressof, self._watched)]
+        words += [id(x) + (_SET_LENGTH if isinstance(x, set) else _LENGTH) for x in lengths_of]
         words += [id(each) + _CLASS for each in classes_of]
         self._pointers = array.array("Q", words)
         address, count = self._pointers.buffer_info()
@@ -71,4 +77,8 @@ class Versions:
         self._seen = self._now()
 
     def _now(self) -> memoryview:
-        return memoryview(self._live.tobytes()).cast("Q")
+        while True:
+            now = memoryview(self._live.tobytes()).cast("Q")
+            if _ARE_KEPT or not now[0]:
+                return now
+            watchers.count_changes()

@@ -289,3 +289,7 @@ def test_versions_show_a_change_to_any_dictionary(change):
     assert versions._live == versions._seen
     change(mappings[-1])
     assert versions._live != versions._seen
+    later = Versions(mappings)
+    assert versions._live != versions._seen and later._live == later._seen
+    mappings[-1]["b"] = 3
+    assert later._live != later._seen

@@ -151,7 +151,8 @@ class _Walk:
 class Snapshot(versions.Versions):
     def __init__(self, root: object, anatomy: Anatomy) -> None:
         walk = _Walk(root, anatomy)
-        super().__init__([*walk.attributes, *walk.mappings], walk.sized, walk.objects)
+        versioned = [*walk.attributes, *walk.mappings] if versions.COVER_ATTRIBUTES else []
+        super().__init__(versioned, walk.sized, walk.objects)
         #: None if the snapshot is not complete, and so only tells that another would not be either.
         self.token = Token() if walk.is_complete else None
         #: The variables, tensors and arrays within reach.

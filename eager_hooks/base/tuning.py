@@ -42,6 +42,8 @@ MAX_LAUNCHES = 3
 
 #: What is lost on an op whose real Python runs, on a host op, and on a cut.
 NEW_OP_US, HOST_OP_US, CUT_US = 25, 10, 90
+#: The same for a cut where sizes change, with the look-ups around it (`tests.planted`).
+RESIZED_CUT_US = 300
 #: What is saved on an op whose Python is skipped, and again on one that runs in a graph or on XLA.
 SAVED_US = 15
 #: What may be lost before the first pause, which is enough to build a large model, and in a probe.

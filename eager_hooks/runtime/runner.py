@@ -195,7 +195,7 @@ class Runner(abc.ABC):
                 piece.save()
             held = cursor.held()
             how, is_hot = self.surviving(self._specialise, held, reason) or (None, False)
-            self.lose(tuning.CUT_US)
+            self.lose(tuning.RESIZED_CUT_US if cursor.sizes or cursor.is_resized else tuning.CUT_US)
             if how and is_hot and cursor.mode is PENDING and self._run_whole(how, held):
                 self.balance.gain(2 * tuning.SAVED_US * cursor.node.size)
                 return

@@ -43,7 +43,8 @@ def _all_alike(attrs: Attrs, *operands: Operand) -> Shape:
     "Add AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Complex Div DivNoNan Equal FloorDiv FloorMod "
     "Greater GreaterEqual Igamma Igammac LeftShift Less LessEqual LogicalAnd LogicalOr Maximum "
     "Minimum Mod Mul MulNoNan NotEqual Pow RealDiv RightShift SelectV2 SquaredDifference Sub "
-    "NextAfter Polygamma TruncateDiv TruncateMod Xdivy Xlog1py Xlogy"
+    "NextAfter Polygamma TruncateDiv TruncateMod Xdivy Xlog1py Xlogy "
+    "IgammaGradA RandomGammaGrad Zeta"
 )
 def _broadcasting(attrs: Attrs, *operands: Operand) -> Shape:
     shape = broadcast(*(each.shape for each in operands))

@@ -28,7 +28,8 @@ for source in wheels/*.whl "tfr-expand @ git+file://$scratch/source"; do
 done
 # The manual's way of installing beside `tensorflow-cpu`, which must not bring `tensorflow` in.
 "$uv" venv --quiet cpu
-"$uv" pip install --quiet --python cpu/bin/python tensorflow-cpu absl-py "jax<0.13" platformdirs rich wrapt
+"$uv" pip install --quiet --python cpu/bin/python tensorflow-cpu absl-py "jax<0.13" "numpy<2.6" \
+    platformdirs rich wrapt
 "$uv" pip install --quiet --python cpu/bin/python --no-deps wheels/*.whl
 cpu/bin/python aware.py
 cpu/bin/tfr-expand doctor

@@ -79,7 +79,11 @@ def _figures(runs: dict[str, _Run]) -> Row:
         VS_REWRITE.heading: min(by_hand) / totals["Ours"] if by_hand else None,
         ON_XLA.heading: on_xla / max(on_xla + on_tf, 1),
         CHECK.heading: verdict(all(map(_is_close, ours.results, eager.results))),
-        "curves": {name: run.clock for name, run in runs.items()},
+        # A curve's last point is the exit.
+        "curves": {
+            name: [*run.clock[:-1], totals[name]] if name in totals else run.clock
+            for name, run in runs.items()
+        },
     }
 
 

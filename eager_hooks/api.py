@@ -30,7 +30,6 @@ from eager_hooks.runtime.scopes import (
     stepping_aside,
     sync,
 )
-from eager_hooks.runtime.times import QuietTimes, times
 
 __all__ = [
     "Cut",
@@ -38,7 +37,6 @@ __all__ = [
     "HostOp",
     "Known",
     "NewShapes",
-    "QuietTimes",
     "Scope",
     "Trie",
     "add_op",
@@ -61,7 +59,6 @@ __all__ = [
     "set_default",
     "stepping_aside",
     "sync",
-    "times",
     "wanted_trie",
 ]
 

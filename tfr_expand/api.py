@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from eager_hooks import api as hooks
-from eager_hooks.api import Trie, metrics, times
+from eager_hooks.api import Trie, metrics
+from eager_hooks.base.times import times
 from tfr_expand import options as options_
 from tfr_expand.compiler.backend import ListingBackend, XlaBackend
 from tfr_expand.compiler.scheduler import scheduler

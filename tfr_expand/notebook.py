@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from eager_hooks.api import times
+from eager_hooks.base.times import times
 from tfr_expand import api
 from tfr_expand.reporting import tracebacks
 

@@ -17,6 +17,7 @@ from eager_hooks.base import tf_private
 from eager_hooks.base.atomic import lock, no_gc, uninterrupted
 from eager_hooks.base.errors import StrictError
 from eager_hooks.base.sites import user_line
+from eager_hooks.base.times import unclaimed_clock
 from eager_hooks.core import sharing
 from eager_hooks.core.lazy import BARRED, EagerTensor, LazyTensor
 from eager_hooks.core.variables import RESOURCE, VariableState, state_of
@@ -27,7 +28,6 @@ from eager_hooks.runtime import reasons
 from eager_hooks.runtime.metrics import HostOp, metrics
 from eager_hooks.runtime.process import current
 from eager_hooks.runtime.threads import Thread, owner_of
-from eager_hooks.runtime.times import unclaimed_clock
 
 _PLAIN = frozenset({bool, bytes, float, int, str, type(None), tf.DType})
 _VARIANT = tf.variant.as_datatype_enum

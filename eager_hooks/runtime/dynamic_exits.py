@@ -6,12 +6,12 @@ import weakref
 
 from eager_hooks.base import mishaps, tuning
 from eager_hooks.base.sites import Line
+from eager_hooks.base.times import QuietTimes
 from eager_hooks.core.cursor import Cursor
 from eager_hooks.core.trie import TrieNode
 from eager_hooks.ir.graphs import Graph
 from eager_hooks.ir.region import Formula, Region, TensorType
 from eager_hooks.ir.sizes import Dim, Sizes, evaluator
-from eager_hooks.runtime.times import QuietTimes
 
 
 class GraphForAllSizes:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from eager_hooks.backend import Array, Backend, Program
+from eager_hooks.base.times import times
 from eager_hooks.core.cursor import Cursor
 from eager_hooks.core.lazy import LazyTensor
 from eager_hooks.core.operands import as_variable, on_device
@@ -15,7 +16,6 @@ from eager_hooks.core.variables import VariableState
 from eager_hooks.runtime.exits import Specialisation
 from eager_hooks.runtime.metrics import counts
 from eager_hooks.runtime.on_tensorflow import KernelRun
-from eager_hooks.runtime.times import times
 
 
 class Launch(NamedTuple):

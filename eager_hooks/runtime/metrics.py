@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from eager_hooks.base import tf_private, tuning
 from eager_hooks.base.sites import Line
+from eager_hooks.base.times import times
 from eager_hooks.core import variables
 from eager_hooks.core.trie import TrieNode
 from eager_hooks.ir.region import Shape, TensorType
 from eager_hooks.ir.specs import Signature
 from eager_hooks.runtime.pace import pace
-from eager_hooks.runtime.times import times
 
 
 @dataclass(slots=True)

@@ -12,6 +12,7 @@ import tensorflow as tf
 from eager_hooks.base import tf_private
 from eager_hooks.base.atomic import unlocked
 from eager_hooks.base.errors import in_eagers_words, late_error
+from eager_hooks.base.times import times
 from eager_hooks.core.cursor import Cursor
 from eager_hooks.core.lazy import LazyTensor
 from eager_hooks.core.operands import Operand, as_variable, on_host
@@ -22,7 +23,6 @@ from eager_hooks.ir.interpreter import Runnable, interpret
 from eager_hooks.ir.sizes import Sizes
 from eager_hooks.runtime.exits import Specialisation
 from eager_hooks.runtime.metrics import counts
-from eager_hooks.runtime.times import times
 
 N = TypeVar("N", bound=Hashable)
 

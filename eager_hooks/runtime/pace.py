@@ -10,7 +10,7 @@ import time
 import tensorflow as tf
 
 from eager_hooks.base import tuning
-from eager_hooks.runtime.times import times
+from eager_hooks.base.times import times
 
 _Shape = tf.TensorShape
 

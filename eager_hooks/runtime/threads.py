@@ -12,6 +12,7 @@ from eager_hooks.base import tf_private, tuning
 from eager_hooks.base.atomic import lock, no_gc, uninterrupted
 from eager_hooks.base.errors import never_computed
 from eager_hooks.base.sites import user_line
+from eager_hooks.base.times import times
 from eager_hooks.core.cursor import ENDED, OPEN, PENDING, Cursor
 from eager_hooks.core.lazy import LazyTensor
 from eager_hooks.core.operands import Operand, for_tape, on_host
@@ -25,7 +26,6 @@ from eager_hooks.runtime import modes, reasons
 from eager_hooks.runtime.additions import Addition, KeyFor
 from eager_hooks.runtime.metrics import Aside, HostOp, counts, metrics
 from eager_hooks.runtime.runner import Runner
-from eager_hooks.runtime.times import times
 
 # Ops that are not caught are counted so many at a time. A prime does not fall in with a loop.
 _SAMPLE = 13

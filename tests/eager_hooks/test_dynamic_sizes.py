@@ -31,7 +31,7 @@ def outcome(step, size):
         return type(error).__name__ + str(error)
 
 
-def assert_serves_new_sizes(build, odd=(), rtol=0, share=0.85, **options):
+def assert_serves_new_sizes(build, odd=(), rtol=0, **options):
     """Sizes that never came before run wholly in graphs. The `odd` ones do as in eager."""
     keras.utils.set_random_seed(0)
     step = build()
@@ -43,7 +43,7 @@ def assert_serves_new_sizes(build, odd=(), rtol=0, share=0.85, **options):
         with counting() as grown:
             got += [outcome(step, size) for size in NEW]
         got += [outcome(step, size) for size in (*odd, 33)]
-    assert grown.ops_in_graphs >= share * grown.ops_on_tf > 0
+    assert grown.ops_in_graphs >= 0.85 * grown.ops_on_tf > 0
     assert_close(got, want, rtol)
     return grown, want
 
@@ -250,11 +250,20 @@ def test_fixed_shapes_stay_static_beside_a_short_last_batch():
 
 
 def test_a_recurrent_layer_over_changing_lengths_runs_turn_by_turn():
-    def build():
+    def run():
+        keras.utils.set_random_seed(0)
         layers = [keras.layers.GRU(4, return_sequences=True), keras.layers.Dense(2)]
-        return trained(keras.Sequential(layers), lambda n: data(3, n, 5))
+        step, results = trained(keras.Sequential(layers), lambda n: data(3, n, 5)), []
+        for sizes in (WARM, NEW):  # from one line, since a loop is known by its callers too
+            with counting() as grown:
+                results += [outcome(step, size) for size in sizes]
+        return results, grown
 
-    grown, _ = assert_serves_new_sizes(build, rtol=1e-3, share=0.7)
+    want, _ = run()
+    with in_graphs():
+        got, grown = run()
+    assert_close(got, want, rtol=1e-3)
+    assert grown.ops_in_graphs > 0.8 * grown.ops_on_tf
     assert grown.cuts > sum(NEW)
 
 

@@ -130,7 +130,7 @@ def test_an_error_under_the_cell_magic_is_shown_once_and_fails_the_cell(run):
 
 def test_the_time_between_cells_is_no_part_of_the_run(run):
     run(
-        "from eager_hooks.api import times\n"
+        "from eager_hooks.base.times import times\n"
         "between = []\n"
         "def look(result): between.append(times.elapsed() == times.elapsed())\n"
         "get_ipython().events.register('post_run_cell', look)"

@@ -28,10 +28,10 @@ def test_strict_raises_on_a_fallback_unless_it_is_skipped(op, message):
 @pytest.mark.parametrize("mode", ["auto", "always"])
 def test_max_compiles_raises_at_one_too_many(mode):
     api._trie_for.cache_clear()
-    sizes = []
+    ranks = []
     with pytest.raises(StrictError, match="number 3, but max_compiles=2"):  # noqa: SIM117
         with tfr_expand.op_expansion(compile=mode, max_compiles=2):
-            for size in [30] * 4 + [31] * 4 + [32] * 4:
-                sizes.append(size)
-                (tf.ones([size]) * 2.0).numpy()
-    assert sizes[-1] == 32
+            for rank in [1] * 4 + [2] * 4 + [3] * 4:
+                ranks.append(rank)
+                (tf.ones([3] * rank) * 2.0).numpy()
+    assert ranks[-1] == 3

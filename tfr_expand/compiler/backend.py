@@ -7,11 +7,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from eager_hooks.api import times
 from eager_hooks.backend import Array
 from eager_hooks.base import tuning
 from eager_hooks.base.caches import BoundedCache
 from eager_hooks.base.sites import Line
+from eager_hooks.base.times import times
 from eager_hooks.ir import kernels
 from eager_hooks.ir.region import Region
 from eager_hooks.ir.registered import RegisteredFunction

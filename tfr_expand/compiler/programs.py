@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING
 
 import tensorflow as tf
 
-from eager_hooks.api import QuietTimes
 from eager_hooks.backend import Array
 from eager_hooks.base import tf_private, tuning
 from eager_hooks.base.errors import StrictError
 from eager_hooks.base.sites import Line
+from eager_hooks.base.times import QuietTimes
 from eager_hooks.ir import kernels
 from eager_hooks.ir.graphs import Graph
 from eager_hooks.ir.region import Op, Region

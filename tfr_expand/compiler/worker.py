@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 
 from absl import logging
 
-from eager_hooks.api import times
 from eager_hooks.base import tuning
+from eager_hooks.base.times import times
 from tfr_expand.compiler import compiler_process
 
 Job = Callable[[], None]

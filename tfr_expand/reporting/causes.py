@@ -4,9 +4,10 @@ import dataclasses
 import math
 from collections.abc import Container, Iterable, Iterator
 
-from eager_hooks.api import Cut, HostOp, NewShapes, metrics, reasons, times
+from eager_hooks.api import Cut, HostOp, NewShapes, metrics, reasons
 from eager_hooks.base import tuning
 from eager_hooks.base.sites import Line
+from eager_hooks.base.times import times
 from eager_hooks.ir import kernels
 from eager_hooks.ir.schemas import schema
 from tfr_expand.reporting import advice

@@ -9,8 +9,9 @@ whose function calls were counted as it was recorded.
 import math
 from collections.abc import Mapping
 
-from eager_hooks.api import metrics, times
+from eager_hooks.api import metrics
 from eager_hooks.base import tuning
+from eager_hooks.base.times import times
 from tfr_expand.reporting.reports import Spent, Verdict
 from tfr_expand.reporting.usage import AnyProgram, Uses, bytes_of
 

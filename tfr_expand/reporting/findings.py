@@ -3,8 +3,9 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
-from eager_hooks.api import metrics, reasons, times
+from eager_hooks.api import metrics, reasons
 from eager_hooks.base import tuning
+from eager_hooks.base.times import times
 from tfr_expand.compiler.programs import Program, State
 from tfr_expand.reporting import advice
 from tfr_expand.reporting.causes import Causes

@@ -79,6 +79,8 @@ KEY_ARRAY_BYTES, TEMPLATE_CONSTANT_BYTES = 256, 1 << 16
 
 #: The templates of one call that differ in their conditions, and the traces of it that may fail.
 MAX_VARIANTS, MAX_FAILED_TRACES = 8, 2
+#: After so many new keys at one node of a known path, an index becomes dynamic (`greedy_decode`).
+NEW_KEYS = 8
 #: Sizes that come so often within so many runs of a region get a program of their own, which may
 #: go to XLA. So many of those are kept for one region.
 OFTEN_RUNS, OFTEN_WINDOW, MAX_OFTEN = 8, 128, 16

@@ -68,6 +68,8 @@ class TrieNode:
     #: How many symbols its dynamic sizes have, and whether a dynamic call has been made from here.
     symbols = 0
     has_dynamic_edges = False
+    #: How many calls from here had a new key and yet took a known path, as `x[i]` does.
+    new_keys = 0
 
     #: How many virtual tapes are recording.
     tapes = 0

@@ -40,8 +40,8 @@ def attrs_for(signature: Any) -> tuple[Any, ...]:
 
 
 def _is_light(region: Region) -> bool:
-    """Whether its ops are too small to gain from running side by side."""
-    ops = [node.op for node in region.nodes]
+    """Whether its ops are too small to gain from running side by side. A read copies nothing."""
+    ops = [node.op for node in region.nodes if node.op.name != "ReadVariableOp"]
     size = sum(_typical_bytes(type_) for op in ops for type_ in op.results if type_)
     return size <= tuning.INLINE_BYTES * len(ops) and not any(map(holds_functions, ops))
 

@@ -6,6 +6,7 @@ the host through ops that move or convert them, since Keras casts labels to floa
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -40,6 +41,7 @@ class _Unknown(Exception):
 Rule = Callable[[Callable[[int], Range], Sequence[Any]], Range]
 
 
+@functools.cache
 def of_dtype(dtype: tf.DType) -> Range | None:
     if dtype.is_bool:
         return Range(0, 1)

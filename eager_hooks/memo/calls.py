@@ -124,6 +124,7 @@ def _miss(
             thread.count_host_op(known.name, reasons.SKIPPED)
             return result
         depth, kept_sizes, was_resized = thread.depth, thread.keeps_sizes, thread.cursor.is_resized
+        node = thread.cursor.node
         try:
             if keeps_sizes:
                 thread.keeps_sizes = True
@@ -133,6 +134,7 @@ def _miss(
             result = _run(thread, function, args, kwargs, key.name, key.operands, known)
             if not was_resized:  # its own ops may have just shown that sizes change here
                 note_sizes(thread, key)
+            node.new_keys += not (known or kept_sizes or thread.cursor.fork)
             return result
         finally:
             thread.depth, thread.keeps_sizes = depth, kept_sizes

@@ -249,6 +249,24 @@ def test_fixed_shapes_stay_static_beside_a_short_last_batch():
     assert not is_dynamic
 
 
+@pytest.mark.parametrize("kind", [tf.constant, tf.Variable])
+def test_an_index_that_keeps_changing_skips_its_python_and_leaves_the_path_static(kind):
+    def run(indices):
+        return [outcome(lambda i: tf.tanh(table[i]) + table[i : i + 4][0], i) for i in indices]
+
+    table, later = kind(data(200, 3)), [*range(100, 140), 0, 1, -1, 198, 199, 200, -201]
+    with in_graphs():
+        run(range(2, 40))
+        tf.tanh(table[50])
+        assert not current.thread.cursor.sizes
+        tfr_expand.sync()
+        calls = len(current.thread.trie.sightings)
+        got = run(later[:40])
+        assert len(current.thread.trie.sightings) == calls
+        got += run(later[40:])
+    assert_close(got, run(later), rtol=0)
+
+
 def test_a_recurrent_layer_over_changing_lengths_runs_turn_by_turn():
     def run():
         keras.utils.set_random_seed(0)

@@ -154,7 +154,8 @@ def look_up_dynamic(
     if thread.keeps_sizes or not thread.takes_whole_calls():
         note_sizes(thread, key)
         return BLOCKED, None
-    if not ((is_measured and cursor.trie.takes_dynamic) or cursor.may_go_dynamic()):
+    varies = is_measured or cursor.node.new_keys >= tuning.NEW_KEYS
+    if not ((varies and cursor.trie.takes_dynamic) or cursor.may_go_dynamic()):
         return BLOCKED, None
     resizing = Resizing(thread, key, is_measured=is_measured)
     return resizing.apply(), resizing

@@ -267,6 +267,27 @@ def test_an_index_that_keeps_changing_skips_its_python_and_leaves_the_path_stati
     assert_close(got, run(later), rtol=0)
 
 
+def test_a_list_whose_length_comes_again_stays_on_the_one_path():
+    def step(n):
+        labels = np.random.default_rng(next(seeds)).integers(3, size=n).tolist()
+        return tf.reduce_sum(tf.tanh(data(n, 3)) * tf.one_hot(labels, 3))
+
+    def run():
+        results = []
+        for sizes in ([*WARM, *NEW], NEW * 3):
+            with counting() as grown:
+                results += [outcome(step, size) for size in sizes]
+        return results, grown
+
+    seeds = iter(range(99))
+    want, _ = run()
+    seeds = iter(range(99))
+    with in_graphs():
+        got, grown = run()
+    assert_close(got, want, rtol=0)
+    assert grown.ops_in_graphs == grown.ops_on_tf
+
+
 def test_a_recurrent_layer_over_changing_lengths_runs_turn_by_turn():
     def run():
         keras.utils.set_random_seed(0)

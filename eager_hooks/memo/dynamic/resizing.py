@@ -9,8 +9,9 @@ from absl import logging
 
 from eager_hooks.base import tuning
 from eager_hooks.base.errors import VerificationError
-from eager_hooks.base.sites import user_line, user_site
+from eager_hooks.base.sites import Site, user_line, user_site
 from eager_hooks.core.cursor import Cursor
+from eager_hooks.core.trie import Trie
 from eager_hooks.ir.sizes import Sample, Untraceable, where_equal
 from eager_hooks.memo.dynamic.arguments import SymbolicArguments
 from eager_hooks.memo.dynamic.templates import DynamicTemplate, Prelude, bind, split
@@ -61,7 +62,7 @@ class Resizing:
         skeleton, self._numbers = split(key.name, key.operands)
         numbers = self._numbers
         place = user_site(), skeleton
-        self._is_new = place not in trie.steady
+        self._is_new = _is_new(trie, *place)
         seen = trie.steady_at(place, numbers)
         # Equal numbers share a symbol, so one that equals a steady number has to stay as it is. The
         # first time, that may be chance, and is no reason for a template.
@@ -139,6 +140,18 @@ class Resizing:
             given = SymbolicArguments(traced, (args, kwargs), operands, numbers, changing)
             tracer = Tracer(traced, function, operands, real)
             return tracer.trace(given.args, given.kwargs, given.pattern)
+
+
+def _is_new(trie: Trie, site: Site, skeleton: Any) -> bool:
+    """Whether a call has not come at this site before, or may as well not have.
+
+    That is so for one that takes a list whose length keeps changing, such as an episode's actions.
+    A template would fix that length, which its ops need not.
+    """
+    is_first = (site, skeleton) not in trie.steady
+    but_for_lengths = site, frozenset([item for item in skeleton if type(item) is not int])
+    lengths = trie.lengths[but_for_lengths] = trie.lengths.get(but_for_lengths, 0) + is_first
+    return is_first or lengths > tuning.LOOP_FORKS
 
 
 def look_up_dynamic(

@@ -178,7 +178,7 @@ class Cursor:
             if isinstance(general, Signature):
                 slot_of.update(enumerate(node.results, template.arity + len(types)))
                 types += general.results
-                if general.spec.may_raise and not template.has_checked(general, numbers):
+                if template.may_raise(general, numbers):
                     edge.checks.append(node)
         edge.target = node
         edge.results = [(slot_of[n], types[n - template.arity]) for n in template.outputs]

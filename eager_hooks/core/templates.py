@@ -77,11 +77,13 @@ class Template:
             self.inputs.update([number for number in numbers if 0 <= number < arity])
             self.written.update([numbers[position] for position in label.written])
 
-    def has_checked(self, op: Signature, numbers: Sequence[int]) -> bool:
-        """Whether an op's check is on literals alone, so that it held for good when recorded."""
-        checked = [numbers[position] for position in op.spec.checked]
+    def may_raise(self, label: Label, numbers: Sequence[int]) -> bool:
+        """For one of its entries. A check on literals alone held for good when it was recorded."""
+        if isinstance(label, Event) or not label.spec.may_raise:
+            return False
+        checked = [numbers[position] for position in label.spec.checked]
         are_literals = all(n < 0 and type(self.constants[n]) is Literal for n in checked)
-        return bool(checked) and are_literals and not op.dims
+        return not (checked and are_literals and not label.dims)
 
     @staticmethod
     def of_op(signature: Signature, *, is_taped: bool) -> "Template":

@@ -37,6 +37,8 @@ class Recording:
         self._numbers = {operand._id: n for n, operand in reversed(list(enumerate(operands)))}
         self._entries: list[Entry] = []
         self._constants: list[Literal | Formula] = []
+        #: How many entries came before its first effect in Python, if it has had one.
+        self._before_effect: int | None = None
         self._start = Moment()
         self._nodes, self._calls_saved = counts.nodes, counts.calls_saved
 
@@ -48,6 +50,11 @@ class Recording:
         """Notes that the call deals with tapes itself, which has no effect while there are none."""
         self._is_untaped = True
         self._is_pure &= self._began_idle
+
+    def note_effect(self) -> None:
+        """Notes an effect in Python, which the adapter repeats once a template has been applied."""
+        if self._before_effect is None:
+            self._before_effect = len(self._entries)
 
     def made(self, tensors: Sequence[tf.Tensor]) -> bool:
         """Whether these are all real tensors that the call has made from its plain arguments."""
@@ -107,7 +114,7 @@ class Recording:
         constants = self._constants[::-1]
         entries, is_untaped = self._entries, self._is_untaped
         calls = self.observer.calls + counts.calls_saved - self._calls_saved
-        return CallTemplate(
+        template = CallTemplate(
             self._arity,
             entries,
             constants,
@@ -119,6 +126,13 @@ class Recording:
             self._is_measured,
             calls,
         )
+        return None if self._could_lose_its_effect(template) else template
+
+    def _could_lose_its_effect(self, template: CallTemplate) -> bool:
+        """When a template raises, its real Python runs instead, unless it may have written."""
+        later = () if self._before_effect is None else self._entries[self._before_effect :]
+        may_raise = (template.may_raise(label, numbers) for label, numbers, _ in later)
+        return bool(template.written) and any(may_raise)
 
 
 def record(

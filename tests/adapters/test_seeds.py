@@ -183,3 +183,22 @@ def test_an_error_leaves_eagers_seeds():
         return results, error[0], tf.random.normal([2])
 
     assert_same_bits(*both_ways(program))
+
+
+@pytest.mark.parametrize("draws_first", [True, False])
+def test_an_error_in_a_call_that_writes_leaves_eagers_seeds_and_variables(draws_first):
+    is_whole = []
+
+    def program():
+        first = layers.Dropout(0.01) if draws_first else layers.Activation("relu")
+        rest = [layers.Embedding(9, 2), layers.BatchNormalization(), layers.Dropout(0.5)]
+        net = keras.Sequential([keras.Input((2,)), first, *rest])
+        results = [net(tf.constant([[1.0, 2.0]]), training=True).numpy() for _ in range(HOT)]
+        with python_that_runs() as seen:
+            net(tf.constant([[1.0, 2.0]]), training=True)
+        is_whole.append(code_of(keras.Sequential.call) not in seen)
+        error = error_of(net, tf.constant([[99.0] * 2]), training=True)
+        return results, error[0], net.get_weights(), tf.random.normal([2])
+
+    assert_same_bits(*both_ways(program))
+    assert is_whole == [not draws_first, False]

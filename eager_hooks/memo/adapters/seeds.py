@@ -127,6 +127,8 @@ def _giving_seeds(stock: Stock) -> Handler:
     def take() -> Seeds:
         loan, recording = local.loan, current.thread.recording
         if loan and loan.recorded and (seeds := loan.lend(loan.recorded[1])):
+            if recording:
+                recording.note_effect()
             return seeds
         if recording:  # even if no op follows, as with dropout at a rate of zero
             recording.rule_out()

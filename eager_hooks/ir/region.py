@@ -251,9 +251,8 @@ _literals: weakref.WeakValueDictionary[tuple[TensorType, bytes], Literal]
 _literals = weakref.WeakValueDictionary()
 
 
-@functools.lru_cache(
-    maxsize=4096
-)  # where sizes change, each type would otherwise die with its step
+# Where sizes change, each type would otherwise die with its step.
+@functools.lru_cache(maxsize=4096)
 def tensor_type(
     dtype_enum: int, shape: Shape, is_variable: bool = False, layout: Layout | None = None
 ) -> TensorType:

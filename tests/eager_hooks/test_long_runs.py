@@ -60,9 +60,9 @@ def test_memory_is_flat_over_many_steps(steps):
         assert growth(step, 10, steps // 2) < 20_000
 
 
-@sizes(4400, 20_000)
+@sizes(8400, 20_000)
 def test_memory_is_bounded_when_every_step_has_a_new_shape(steps, monkeypatch):
-    """The first half of the steps fills the cache of constants."""
+    """The first half of the steps fills the caches of constants and types."""
     monkeypatch.setattr(tuning, "MAX_ENTRIES", 100)
     monkeypatch.setattr(tuning, "MAX_NODES", 100)
     with tfr_expand.op_expansion():

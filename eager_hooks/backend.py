@@ -24,6 +24,9 @@ class Program(Protocol):
     #: Whether it has an executable that is better than its graph.
     is_compiled: bool
 
+    #: Whether it looks into the runs of its graph, so that no other graph can stand in for that.
+    needs_own_graph: bool
+
     @property
     def graph(self) -> Graph | None:
         """Made when it is first asked for."""

@@ -19,8 +19,8 @@ MAX_FORKS = 8
 #: many ops together (the optimizer of `reinforce`).
 JOIN_COPIES, JOIN_OPS = 8, 64
 #: A loop whose length has changed so often is cut between turns, wherever the region has so many
-#: ops that it pays for the cut (`tree_rnn`, `episode_under_tape`).
-LOOP_FORKS, LOOP_OPS = 3, 12
+#: ops that it pays for the cut. Longer regions come in more kinds (`tree_rnn`, `reinforce`).
+LOOP_FORKS, LOOP_OPS = 3, 6
 #: A tape's gradient is taken piece by piece once it has seen so many different sequences of pieces.
 TAPE_SEQUENCES = 4
 #: Its backward pass is then cut after so many ops from like pieces (`episode_under_tape`).
@@ -82,8 +82,8 @@ MAX_VARIANTS, MAX_FAILED_TRACES = 8, 2
 #: After so many new keys at one node of a known path, an index becomes dynamic (`greedy_decode`).
 NEW_KEYS = 8
 #: Sizes that come so often within so many runs of a region get a program of their own, which may
-#: go to XLA. So many of those are kept for one region.
-OFTEN_RUNS, OFTEN_WINDOW, MAX_OFTEN = 8, 128, 16
+#: go to XLA. So many of those are kept for one region (the growing cache of `greedy_decode`).
+OFTEN_RUNS, OFTEN_WINDOW, MAX_OFTEN = 12, 384, 32
 
 # Memory
 
@@ -116,6 +116,8 @@ HOT_CALL_US, LONG_WAY_US, PLAIN_OP_US, AROUND_CUT_US = 0.08, 90, 6, 15
 MOST_OF_PYTHON = 0.8
 #: A typical op in eager, one that is mostly arithmetic, a graph's call, and a batch that is ready.
 TYPICAL_OP_US, LARGE_OP_US, GRAPH_CALL_US, NEXT_BATCH_US = 70, 200, 70, 300
+#: Reads are worth joining where they leave fewer ops than this for each region.
+FEW_OPS = 12
 #: A graph is small if it takes less than so many such calls (`reads_in_an_inner_loop`).
 SMALL_GRAPH_CALLS = 5
 #: Fewer shapes than this are each learnt once, and then are hot (`greedy_decode`, `tree_rnn`).

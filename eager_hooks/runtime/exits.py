@@ -65,6 +65,8 @@ class Specialisation:
             if for_all_sizes
             else cursor.backend.program(region, _lines(cursor.node))
         )
+        #: The one for all sizes, whose graph runs in place of its own and saves building that.
+        self.general: Specialisation | None = None
 
     def fits(self, sources: Mapping[int, Operand], held: KeysView[int]) -> bool:
         if not held <= self._kept:
@@ -159,4 +161,9 @@ class DynamicExit(Exit):
         if frequencies.is_often(key) and key not in self._often:
             self._often[key] = Exit(cursor.sources)
         own = self._often.get(key)
-        return own.specialise(cursor, held) if own else super().specialise(cursor, held)
+        if own is None:
+            return super().specialise(cursor, held)
+        how = own.specialise(cursor, held)
+        has_its_own = how.program.is_compiled or how.program.needs_own_graph
+        how.general = None if has_its_own else super().specialise(cursor, held)
+        return how

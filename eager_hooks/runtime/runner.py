@@ -237,7 +237,8 @@ class Runner(abc.ABC):
                 if cursor.mode is PENDING and self.launches.launch(cursor, how, held):
                     self._next_region()
                     return True
-        graph = program.graph
+        how = how.general or how
+        graph = how.program.graph
         if graph is None:
             return False
         self._settle()
@@ -248,7 +249,7 @@ class Runner(abc.ABC):
             self._run(run := GraphRun(cursor, graph, how, held))
             self._next_region()
         if run.failure:
-            program.drop_graph(run.failure)
+            how.program.drop_graph(run.failure)
         else:
             counts.ops_on_tf += cursor.node.size
             counts.ops_in_graphs += cursor.node.size

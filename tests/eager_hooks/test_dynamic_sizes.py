@@ -1,6 +1,7 @@
 """Programs whose sizes change at every step run as one graph, with eager's results and errors."""
 
 import gc
+from unittest import mock
 
 import keras
 import numpy as np
@@ -15,6 +16,7 @@ from eager_hooks.ir.region import Formula
 from eager_hooks.ir.size_rules import RULES
 from eager_hooks.runtime.process import current
 from tests.support import assert_close, counting, fresh, in_graphs, to_numpy
+from tfr_expand.compiler import programs
 
 WARM = [11, 14, 9, 17, 12, 19, 10, 21, 13, 23, 15, 25]
 NEW = [29, 31, 20, 37]
@@ -238,6 +240,24 @@ def test_sizes_that_come_often_go_to_xla_and_the_others_stay_in_the_graph():
     assert often.ops_on_xla and not often.ops_on_tf
     assert rare.ops_in_graphs == rare.ops_on_tf > 0
     assert_close(got, step(300))
+
+
+def test_sizes_that_come_in_a_cycle_share_a_graph_until_each_is_compiled():
+    def cycle():
+        return [tf.reduce_sum(tf.tanh(data(n, 400)) * 2 + 1, 0).numpy() for n in range(280, 298)]
+
+    with fresh():
+        cycle()
+        with mock.patch.object(programs, "Graph", wraps=programs.Graph) as build:
+            for _ in range(tuning.OFTEN_RUNS + 30):
+                with counting() as before:
+                    in_the_graph = cycle()
+        tfr_expand.wait_for_compiles()
+        with counting() as after:
+            compiled = cycle()
+    assert before.ops_in_graphs and not build.called
+    assert after.ops_on_xla and not after.ops_on_tf
+    assert_close([in_the_graph, compiled], [cycle()] * 2)
 
 
 def test_fixed_shapes_stay_static_beside_a_short_last_batch():

@@ -79,6 +79,9 @@ class Program:
         self._always = self._options.compile == "always"
         self._has_graph = not self._always
         self._may_compile = may_compile_later(self._options, settings)
+        self._is_awaited = self._may_compile and kernels.are_asynchronous()
+        is_examined = self._options.verify or self._options.dump_dir
+        self.needs_own_graph = bool(is_examined or self._is_awaited)
         self._bid: Bid | None = None
         self._stopwatch: Stopwatch | None = None
         self._fallbacks = Fallbacks(region, lines, strict=self._options.strict)
@@ -109,7 +112,7 @@ class Program:
         try:
             verify = self._options.verify
             graph = VerifiedGraph(region, lines, hold) if verify else Graph(region, support_for)
-            if self._may_compile and kernels.are_asynchronous():
+            if self._is_awaited:
                 graph.run = self._stopwatch = Stopwatch(graph.run)
             if folder := self._options.dump_dir:
                 from tfr_expand.dumps import writing

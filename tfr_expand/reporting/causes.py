@@ -81,7 +81,7 @@ class Causes:
                 continue
             if steps >= tuning.OFTEN and count >= 2 * steps:
                 how_often = f"{count / steps:,.0f} times a step"
-            elif cut.reason != reasons.READ or regions.split.ops < tuning.LOOP_OPS * count:
+            elif cut.reason != reasons.READ or regions.split.ops < tuning.FEW_OPS * count:
                 ops = round(regions.split.ops / count)
                 how_often = f"{count:,} times, " + (
                     f"every {ops:,} ops" if ops > 1 else "at each op"

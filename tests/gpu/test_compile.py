@@ -10,6 +10,7 @@ import tensorflow as tf
 from jax.experimental import topologies
 
 from benchmarks import workloads
+from eager_hooks.base import tuning
 from tests.lowering.regions import traced
 from tests.ops.calls import COLLECTIVES, SAMPLES, region_of, run_kernel
 from tests.support import in_graphs
@@ -35,7 +36,13 @@ def assert_compiles():
         options = {**platforms.options_for("gpu", options), "xla_gpu_autotune_level": 0}
         with jax_settings():
             lowered = trace_program(region, platforms.sharding_on(h100)).lower()
-            text = lowered.compile(options).as_text()
+            try:
+                text = lowered.compile(options).as_text()
+            except jax.errors.JaxRuntimeError as error:
+                # With no card to try them on, XLA has no tiling for some of Triton's products.
+                if "TritonBackend does not support a default config" not in str(error):
+                    raise
+                text = lowered.compile(options | {"xla_gpu_enable_triton_gemm": False}).as_text()
         assert "is_scheduled=true" in text
         return text
 
@@ -74,10 +81,11 @@ def test_pooling_with_channels_first_compiles(assert_compiles):
 
 
 @pytest.mark.parametrize("name", sorted(workloads.NAMES))
-def test_the_regions_of_a_workload_compile(name, assert_compiles):
+def test_the_regions_of_a_workload_compile(name, assert_compiles, monkeypatch):
+    monkeypatch.setattr(tuning, "OFTEN_RUNS", 1)  # so that sizes which change get programs too
     step, before = importlib.import_module(f"benchmarks.workloads.{name}").build(), set(programs)
     with in_graphs():
-        for _ in range(6):
+        for _ in range(14):
             tf.nest.map_structure(lambda x: x.numpy() if tf.is_tensor(x) else x, step())
         # One of each recompile group, whose members differ only in their shapes.
         regions = {

@@ -26,7 +26,7 @@ _NEUTRAL = frozenset(
         *("google", "ml_dtypes", "numpy", "optree", "six", "tree", "typing_extensions", "wrapt"),
         *("_collections_abc", "_weakrefset", "abc", "collections", "contextlib", "copy", "copyreg"),
         *("dataclasses", "enum", "functools", "importlib", "inspect", "numbers", "re", "threading"),
-        *("types", "typing", "uuid", "weakref"),
+        *("annotationlib", "types", "typing", "uuid", "weakref"),
     }
 )
 

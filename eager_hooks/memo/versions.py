@@ -21,7 +21,8 @@ COVER_ATTRIBUTES = sys.version_info < (3, 13)
 
 _WORD = ctypes.sizeof(ctypes.c_uint64)
 _FORMAT = b"Q"
-_STRIDES, _SUBOFFSETS = (ctypes.pointer(ctypes.c_ssize_t(each)) for each in (_WORD, 0))
+_ForEachAxis = ctypes.c_ssize_t * 1
+_STRIDES, _SUBOFFSETS = _ForEachAxis(_WORD), _ForEachAxis(0)
 # An object's header ends with its class. The length of a list or a dictionary is the next word. A
 # set's length and a dictionary's version are the word after that.
 _CLASS, _LENGTH = object.__basicsize__ - _WORD, object.__basicsize__
@@ -67,10 +68,10 @@ class Versions:
             self._watched = list(map(watchers.version_of, self._mappings))
             words = [id(watchers.changed) + _LENGTH, *map(ctypes.addressof, self._watched)]
         words += [id(x) + (_SET_LENGTH if isinstance(x, set) else _LENGTH) for x in lengths_of]
-        words += [id(each) + _CLASS for each in classes_of]
+        words += [id(each) + _CLASS for each in (*classes_of, None)]  # a buffer cannot be empty
         self._pointers = array.array("Q", words)
         address, count = self._pointers.buffer_info()
-        layout = ctypes.pointer(ctypes.c_ssize_t(count)), _STRIDES, _SUBOFFSETS
+        layout = _ForEachAxis(count), _STRIDES, _SUBOFFSETS
         self._live: memoryview = _view_of(
             _Buffer(address, None, count * _WORD, _WORD, True, 1, _FORMAT, *layout)
         )

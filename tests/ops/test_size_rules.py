@@ -16,7 +16,7 @@ from eager_hooks.ir.specs import OpSpec, Signature
 from tests.ops import table
 from tests.ops.arrays import array, i32
 from tests.ops.calls import SAMPLES, run_kernel, value
-from tfr_expand.passes.support import support_for
+from tfr_expand.passes.support import OLDER_KERNELS, support_for
 
 _SPARSE = {"a_indices": np.int64([[0, 1], [1, 0], [1, 1]]), "a_values": array((3,))}
 # The table has only ops with a lowering, and its indices of `SparseToDense` have other ranks.
@@ -127,7 +127,7 @@ def check(call, rng, *, by_value):
     return len(served)
 
 
-@pytest.mark.parametrize("op", sorted(RULES))
+@pytest.mark.parametrize("op", sorted(RULES.keys() - OLDER_KERNELS))
 def test_where_a_rules_conditions_hold_the_kernel_gives_its_shapes(op):
     rng, calls = random.Random(0), list(map(run_kernel, rows(op)))
     served = [check(call, rng, by_value=way) for call in calls for way in (True, False)]

@@ -260,6 +260,24 @@ def test_sizes_that_come_in_a_cycle_share_a_graph_until_each_is_compiled():
     assert_close([in_the_graph, compiled], [cycle()] * 2)
 
 
+def test_an_assert_and_a_few_labels_do_not_keep_a_step_from_its_graph():
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+
+    def step(n, number):
+        ids = tf.constant(np.zeros([4, n], np.int32))
+        tf.debugging.assert_less(ids, 9)
+        logits = tf.reduce_mean(tf.one_hot(ids, 2) * 3.0, 1)
+        return loss(tf.constant([number >> bit & 1 for bit in range(4)]), logits).numpy()
+
+    with fresh(compile="never"):
+        for number, n in enumerate(WARM):
+            step(n, number)
+        with counting() as grown:
+            got = [step(n, number) for number, n in enumerate(NEW * 3, 12)]
+    assert grown.ops_in_graphs == grown.ops_on_tf > 0
+    assert_close(got, [step(n, number) for number, n in enumerate(NEW * 3, 12)])
+
+
 def test_fixed_shapes_stay_static_beside_a_short_last_batch():
     with in_graphs():
         for n in [16] * 6 + [5] + [16] * 3:

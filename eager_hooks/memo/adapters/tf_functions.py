@@ -19,8 +19,12 @@ from eager_hooks.memo.calls import call
 from eager_hooks.runtime.process import current, runtime
 
 _MODULES = (tf, tf.bitwise, tf.compat.v1.nn, tf.image, tf.linalg, tf.math, tf.nn, tf.signal)
-# These take functions, or make no ops, so that looking for a template would only cost time.
-_LEFT_ALONE = (tf.cond, tf.convert_to_tensor, tf.numpy_function, tf.print, tf.py_function)
+# These take functions, make no ops or check a value, and so never have a template. An attempt to
+# record one costs time, and forks the path by the sizes that it keeps.
+_LEFT_ALONE = (
+    *(tf.cond, tf.convert_to_tensor, tf.numpy_function, tf.print, tf.py_function),
+    *(tf.assert_equal, tf.assert_greater, tf.assert_less, tf.assert_rank),
+)
 
 
 def install() -> None:

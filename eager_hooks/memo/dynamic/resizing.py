@@ -76,6 +76,9 @@ class Resizing:
             types = map(thread.cursor.type_of, key.operands)
             dims = [dim for type_ in types if not type_.is_variable for dim in type_.shape]
             self._steady = where_equal(seen, (*numbers[: len(numbers) - len(dims)], *dims))
+        # Zeros and ones, such as a few labels, may change and yet leave a trace with no symbol.
+        pairs = zip(numbers, self._steady, strict=True)
+        self._has_symbols = is_measured or any(old is None and n > 1 for n, old in pairs)
         self._variants: Any = None
         if is_measured or None in self._steady:
             name = skeleton, self._steady
@@ -92,9 +95,8 @@ class Resizing:
 
     @property
     def wants_trace(self) -> bool:
-        return bool(self._variants and self._variants.may_grow) and not (
-            self._is_new or self._is_ambiguous
-        )
+        is_due = self._has_symbols and not (self._is_new or self._is_ambiguous)
+        return is_due and bool(self._variants and self._variants.may_grow)
 
     @property
     def leaves_it_to_parts(self) -> bool:

@@ -222,6 +222,7 @@ ENDLESS_JOBS = {
 @pytest.mark.parametrize("stage", ENDLESS_JOBS)
 def test_exit_does_not_wait_for_a_job(stage):
     code = script(f"""
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         begun = threading.Event()
         worker.submit(lambda: exec({textwrap.dedent(ENDLESS_JOBS[stage])!r}, globals()))
         begun.wait()

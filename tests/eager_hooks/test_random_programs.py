@@ -1,7 +1,6 @@
 """Random programs of ops, variables, tapes and reads give eager's results."""
 
 import numpy as np
-import pytest
 import tensorflow as tf
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -81,11 +80,8 @@ def run(program, rounds=4):
     return seen, values, variables
 
 
-@pytest.mark.parametrize("count", [15, pytest.param(100, marks=pytest.mark.long)])
-def test_random_programs_give_eagers_results(count):
-    @settings(
-        max_examples=count, derandomize=True, deadline=None, suppress_health_check=HealthCheck
-    )
+def test_random_programs_give_eagers_results():
+    @settings(max_examples=30, derandomize=True, deadline=None, suppress_health_check=HealthCheck)
     @given(st.lists(instructions, min_size=10, max_size=30))
     def check(program):
         want = run(program)

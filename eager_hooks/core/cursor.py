@@ -91,6 +91,21 @@ class Cursor:
         and the commit at the end has neither. Whoever gets in before that changes the cursor's node
         or its mode, and then nothing is committed and the answer is None.
         """
+        if edge.only_result:  # as for most edges. This saves a tenth of a call
+            slot, kind = edge.only_result
+            tensor = _new(LazyTensor)
+            tensor._kind = tensor._key = kind
+            tensor._origin = self
+            tensor._id = identity = next_id()
+            self.slots[identity] = slot  # if there is no commit, no one ever sees this id
+            reference = _weak(tensor)
+            if self.node is not edge.start or self.mode is not mode:
+                return None
+            if edge.constants:
+                self.sources |= edge.constants
+            self.results[slot] = reference
+            self.node = edge.target
+            return [tensor]
         results, references, kinds, constants = [], {}, edge.results, edge.constants
         if sizes:
             kinds = [(slot, kind.at(sizes)) for slot, kind in kinds]
@@ -182,6 +197,8 @@ class Cursor:
                     edge.checks.append(node)
         edge.target = node
         edge.results = [(slot_of[n], types[n - template.arity]) for n in template.outputs]
+        if len(edge.results) == 1 and not (edge.sources or sizes):
+            edge.only_result = edge.results[0]
         return edge
 
     def _grow(self, node: TrieNode, child: TrieNode) -> TrieNode:

@@ -204,6 +204,8 @@ class Edge(Generic[T]):
     #: Of a dynamic template: its symbols that are new to the path, and its formulas by slot.
     fresh: list[int]
     formulas: dict[int, Formula]
+    #: Its result, if it has just one, is static, and takes no operand that is new to the path.
+    only_result: tuple[int, TensorType] | None = None
 
 
 class Trie:

@@ -53,7 +53,6 @@ def call(
     args: Sequence[Any],
     kwargs: dict[str, Any],
     reads: Sequence[Any] | None = None,
-    *,
     attached: bool = False,
 ) -> Any:
     """Gives `function(*args, **kwargs)`. This is the hot path: one lookup, and `advance`.

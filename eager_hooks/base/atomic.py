@@ -1,10 +1,11 @@
 """What makes a change of the runtime's state atomic: one lock, with finalizers and signals put off.
 
-The lock is taken as `with no_gc, lock`. They are two context managers because the lock's own are C
-code, which an interrupt cannot leave half done.
+The lock is taken as `with no_gc, lock`. They are two context managers because the lock's exit must
+be C code, which an interrupt cannot cut short.
 """
 
 import _signal  # `signal` wraps these in slow enum lookups
+import _thread
 import gc
 import os
 import signal
@@ -16,8 +17,27 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-#: Held while any thread's pending region, or any variable's cell, is looked at or changed.
-lock: Any = threading.RLock()
+
+class Lock(_thread.RLock):  # type: ignore[misc]
+    """A reentrant lock that no interrupt leaves held.
+
+    Python 3.14 looks for signals between a C `__enter__` and its block, and then skips `__exit__`.
+    """
+
+    def __enter__(self) -> None:  # type: ignore[override]
+        taken: list[bool] = []
+        try:
+            taken.extend(map(_acquire, (self,)))  # one call, or an interrupt could lose its result
+        except BaseException:
+            if taken:
+                self.release()
+            raise
+
+
+_acquire, _release = Lock.acquire, Lock._release_save  # type: ignore[attr-defined]
+
+#: Held while any thread's pending region, or any variable's state, is looked at or changed.
+lock: Any = Lock()
 
 # With this many new objects, the collector is overdue. By default it runs at 700 to 2,000.
 _OVERDUE_OBJECTS = 100_000
@@ -76,8 +96,6 @@ if hasattr(os, "register_at_fork"):  # Windows has no fork
     os.register_at_fork(
         before=lock.acquire, after_in_parent=lock.release, after_in_child=_after_fork
     )
-
-_release = type(lock)._release_save
 
 
 def unlocked(function: Callable[..., T], *args: Any) -> T:

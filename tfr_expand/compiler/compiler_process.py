@@ -15,6 +15,8 @@ import tempfile
 import threading
 import weakref
 
+from eager_hooks.base.atomic import Lock
+
 _MAIN = pathlib.Path(__file__).with_name("compiler_main.py")
 _IDLE_SECONDS = 20.0
 
@@ -89,7 +91,7 @@ class CompilerProcess:
     def _reset(self) -> None:
         self._child: _Child | None = None
         self._timer: threading.Timer | None = None
-        self._changing, self._compiling = threading.RLock(), threading.Lock()
+        self._changing, self._compiling = Lock(), threading.Lock()
 
     def start(self) -> None:
         """Gets the child going, if it is not, and does not wait for it."""

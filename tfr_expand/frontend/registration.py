@@ -7,20 +7,20 @@ import ctypes
 import functools
 import os
 import sys
-import threading
 from collections.abc import Iterable
 from typing import Any
 
 import tensorflow as tf
 
 from eager_hooks.base import tf_private
+from eager_hooks.base.atomic import Lock
 from eager_hooks.base.patching import wrap
 from eager_hooks.base.tf_private import find_op_def
 from tfr_expand.composites import specs
 from tfr_expand.composites.nodes import all_nodes
 from tfr_expand.composites.registry import definitions
 
-_lock = threading.Lock()
+_lock = Lock()
 
 
 def install() -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from eager_hooks.base import tf_private
-from eager_hooks.ir import function_defs, inline_calls, stretches
+from eager_hooks.ir import first_powers, function_defs, inline_calls, stretches
 from eager_hooks.ir.region import Attrs, Node, Op, Region
 from eager_hooks.ir.specs import Kernel, Support
 
@@ -34,7 +34,7 @@ class Graph:
 
     def __init__(self, region: Region, support: Callable[[str, Attrs], Support]) -> None:
         self._support = functools.cache(lambda op: support(op.name, op.attrs))
-        self.region = region = region.pruned(
+        self.region = region = first_powers.bypassed(region).pruned(
             region.outputs, lambda node: region.written_by(node) or self._may_raise(node.op)
         )
         self.has_run = False

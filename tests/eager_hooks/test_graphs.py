@@ -15,6 +15,7 @@ from tests.eager_hooks.test_fusion import DYNAMIC, TRACEABLE, build
 from tests.ops import table
 from tests.ops.calls import SAMPLES, region_of, run_kernel
 from tests.support import assert_same_bits, counting, fresh, in_graphs, run_code, to_numpy
+from tfr_expand.compiler.programs import programs
 from tfr_expand.passes.support import support_for
 
 X = tf.random.stateless_normal([40, 40], [1, 2])
@@ -67,6 +68,25 @@ def test_a_workload_gives_eagers_bits(name):
         assert fourth.cuts == 1 and fourth.ops_in_graphs == fourth.ops_on_tf
     elif name != "tree_rnn":  # which never repeats
         assert fourth.ops_in_graphs
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent, powers", [(1, 2), (2, 1), (3, 2)])
+def test_the_gradient_of_a_square_needs_no_power(dtype, exponent, powers):
+    odd = [0.0, -0.0, np.inf, -np.inf, np.nan, np.finfo(dtype).tiny / 4, np.finfo(dtype).max]
+    x = tf.constant(np.concatenate([odd, X[0], odd], dtype=dtype))  # in vectors, and in the tail
+
+    def step():
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = x**exponent
+        return y, tape.gradient(y, x, tf.fill(x.shape, dtype(1e30)))
+
+    want = repeated(step)
+    with in_graphs():
+        assert_same_bits(repeated(step), want)
+    graph = programs[max(programs)].graph
+    assert [op.name for op in graph.region.ops()].count("Pow") == powers
 
 
 def test_steps_end_at_their_read_though_the_first_one_builds_the_optimizer():

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from operator import eq
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from eager_hooks.backend import Backend
 from eager_hooks.base import tuning
@@ -85,8 +85,9 @@ class TrieNode:
 
     def __init__(self) -> None:
         self.children: dict[tuple[Label, tuple[int, ...], bool], TrieNode] = {}
-        #: The calls that have been made from here, by their keys.
-        self.edges: dict[Hashable, Edge[Template]] = {}
+        #: The calls that have been made from here, by their keys. Each caller knows which class
+        #: of template its keys lead to.
+        self.edges: dict[Hashable, Edge[Any]] = {}
 
     def takes(self, label: Label) -> bool:
         """While no virtual tape is recording, events are left out of the path."""
@@ -285,7 +286,10 @@ class Trie:
         return steady
 
     def forget_variety(self, tapes: Iterable[Line]) -> None:
-        """Paths, and the pieces of these tapes, have differed so far for a reason that is gone."""
+        """Paths, and the pieces of these tapes, have differed so far by sizes that are now dynamic.
+
+        Otherwise they would be cut for that (`read_under_a_tape` in the benchmarks).
+        """
         self.tallies.clear()
         for line in tapes:
             self.tapes_sequences.pop(line, None)

@@ -19,7 +19,7 @@ from eager_hooks.ir.specs import OpSpec, Signature
 from eager_hooks.memo.assumptions import NOTHING
 from eager_hooks.memo.dynamic.resizing import look_up_dynamic
 from eager_hooks.memo.dynamic.templates import measured
-from eager_hooks.memo.keys import Key, Unkeyable
+from eager_hooks.memo.keys import Call, Key, Unkeyable
 from eager_hooks.memo.templates import BLOCKED
 from eager_hooks.runtime import reasons
 from eager_hooks.runtime.metrics import counts
@@ -80,7 +80,7 @@ def _resized(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
     if results is not BLOCKED:
         return results
     if resizing and resizing.wants_trace:
-        return resizing.run(op, tensors, {})
+        return resizing.run(Call(op, tensors, {}))
     return _as_it_is(thread, spec, given)
 
 

@@ -108,9 +108,9 @@ def fast_path_execute(
         stock = functools.partial(tf_private.fast_path_execute, context, name, label)
         results = _hand_over(name, ours, stock, args)
     if reason:
-        thread.count_host_op(name, reason, unclaimed_clock() - start)
+        thread.outside.count_host_op(name, reason, unclaimed_clock() - start)
     elif thread.trie:
-        thread.count_plain_op(start)
+        thread.outside.count_plain_op(start)
     return results
 
 
@@ -130,9 +130,9 @@ def execute(
     start = unclaimed_clock() if reason else time.perf_counter()
     results = on_real_values(thread, reason, name, run, inputs)
     if reason:
-        thread.count_host_op(name, reason, unclaimed_clock() - start)
+        thread.outside.count_host_op(name, reason, unclaimed_clock() - start)
     elif thread.trie:
-        thread.count_plain_op(start)
+        thread.outside.count_plain_op(start)
     return results
 
 

@@ -25,7 +25,7 @@ from eager_hooks.memo.dynamic.resizing import Variants
 from eager_hooks.memo.dynamic.templates import DynamicTemplate, split
 from eager_hooks.memo.dynamic.tracers import Traced, Tracer
 from eager_hooks.memo.dynamic.witnesses import Witness
-from eager_hooks.memo.keys import Key, Unkeyable
+from eager_hooks.memo.keys import Call, Key, Unkeyable
 from eager_hooks.memo.recordings import record
 from eager_hooks.memo.stand_ins import replace
 from eager_hooks.memo.templates import BLOCKED, CallTemplate, apply
@@ -144,23 +144,23 @@ class Gradient:
         thread, backward = self._thread, self.backward
         with no_gc, lock:
             forward = _Forward(self._pieces, backward.varying)
-            function = forward.fill(prepare)
+            call = Call(forward.fill(prepare), self._args, self._kwargs)
         operands = [*self._given, *forward.values.values()]
         has_hope = backward.variants.may_grow if self._sizes else backward.has_hope
         kept_sizes = thread.keeps_sizes
         try:
             thread.keeps_sizes |= has_hope
             if backward.sights == 1 or thread.cursor.trie.verifying or not has_hope:
-                return function(*self._args, **self._kwargs)
+                return call.run()
             template: CallTemplate | None
             if self._sizes:
-                real = Witness(thread, function, self._args, self._kwargs, operands)
+                real = Witness(thread, call, operands)
                 trace = functools.partial(self._trace, prepare, forward, operands, real)
                 result = real.result
                 template = backward.variants.add(thread, real, trace)
             else:
                 backward.recordings += 1
-                result, template = record(thread, function, self._args, self._kwargs, operands)
+                result, template = record(thread, call, operands)
                 backward.remembered.clear()
         finally:
             thread.keeps_sizes = kept_sizes

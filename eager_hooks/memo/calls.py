@@ -9,9 +9,10 @@ from eager_hooks.base.errors import VerificationError
 from eager_hooks.base.sites import user_line
 from eager_hooks.core.cursor import OPEN
 from eager_hooks.core.operands import Operand
+from eager_hooks.ir.sizes import Sizes
 from eager_hooks.memo.dynamic.resizing import Resizing, look_up_dynamic, note_sizes
 from eager_hooks.memo.dynamic.templates import split
-from eager_hooks.memo.keys import Key, Unkeyable, flatten
+from eager_hooks.memo.keys import Call, Key, Unkeyable, flatten
 from eager_hooks.memo.recordings import record
 from eager_hooks.memo.templates import BLOCKED, CallTemplate, apply
 from eager_hooks.runtime import reasons
@@ -19,8 +20,6 @@ from eager_hooks.runtime.additions import only_here
 from eager_hooks.runtime.metrics import counts
 from eager_hooks.runtime.process import current, runtime
 from eager_hooks.runtime.threads import Thread
-
-Function = Callable[..., Any]
 
 
 class Attempts:
@@ -49,7 +48,7 @@ _MEASURED = object()
 
 
 def call(
-    function: Function,
+    function: Callable[..., Any],
     args: Sequence[Any],
     kwargs: dict[str, Any],
     reads: Sequence[Any] | None = None,
@@ -69,8 +68,7 @@ def call(
         items: list[object] = [function]
         operands: list[Operand] = []
         key: Hashable
-        edge: Any
-        sizes: Any = ()
+        sizes: Sizes = ()
         try:
             flatten(reads, cursor.slots.get, items, operands, attached)
             edge = node.edges.get(key := tuple(items))
@@ -96,22 +94,15 @@ def call(
                 )
     elif thread.is_catching is False:
         return function(*args, **kwargs)
-    return _miss(thread, function, args, kwargs, reads, attached)
+    return _miss(thread, Call(function, args, kwargs), reads, attached)
 
 
-def _miss(
-    thread: Thread,
-    function: Function,
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    reads: Sequence[Any],
-    attached: bool,
-) -> Any:
+def _miss(thread: Thread, real: Call, reads: Sequence[object], attached: bool) -> Any:
     if not thread.catches():
-        return function(*args, **kwargs)
+        return real.run()
     try:
         with no_gc, lock:
-            key = Key(thread, function, reads, attached=attached)
+            key = Key(thread, real.function, reads, attached=attached)
             result, known, keeps_sizes = _look_up(thread, key)
     except Unkeyable:
         pass  # and not a call from here, whose errors would have this one as their context
@@ -119,8 +110,8 @@ def _miss(
         if result is not BLOCKED:
             return result
         if isinstance(known, _Skipped):
-            result = thread.uncaught(function, args, kwargs)
-            thread.count_host_op(known.name, reasons.SKIPPED)
+            result = thread.uncaught(real.run)
+            thread.outside.count_host_op(known.name, reasons.SKIPPED)
             return result
         depth, kept_sizes, was_resized = thread.depth, thread.keeps_sizes, thread.cursor.is_resized
         node = thread.cursor.node
@@ -129,15 +120,15 @@ def _miss(
                 thread.keeps_sizes = True
                 thread.enter_call()
             if isinstance(known, Resizing):
-                return known.run(function, args, kwargs)
-            result = _run(thread, function, args, kwargs, key.name, key.operands, known)
+                return known.run(real)
+            result = _run(thread, real, key, known)
             if not was_resized:  # its own ops may have just shown that sizes change here
                 note_sizes(thread, key)
             node.new_keys += not (known or kept_sizes or thread.cursor.fork)
             return result
         finally:
             thread.depth, thread.keeps_sizes = depth, kept_sizes
-    return function(*args, **kwargs)
+    return real.run()
 
 
 def _look_up(thread: Thread, key: Key) -> tuple[Any, object, bool]:
@@ -174,18 +165,10 @@ def _sight(thread: Thread, name: Hashable) -> Attempts | None:
     return attempts
 
 
-def _run(
-    thread: Thread,
-    function: Function,
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    name: Hashable,
-    operands: Sequence[Operand],
-    known: object,
-) -> Any:
+def _run(thread: Thread, real: Call, key: Key, known: object) -> Any:
     """Runs the real Python, and records it if there is a reason to."""
     trie = thread.cursor.trie
-    calls, is_verifying = trie.calls, False
+    calls, name, is_verifying = trie.calls, key.name, False
     if isinstance(known, CallTemplate) and _may_record(thread):
         holds = known.assumptions.hold()
         is_verifying = holds and trie.verifying
@@ -193,9 +176,9 @@ def _run(
     else:
         is_wanted = isinstance(known, Attempts) and known.allow_another(thread)
     if not is_wanted:
-        return function(*args, **kwargs)
+        return real.run()
     nodes, skipped = counts.nodes, counts.skipped
-    result, template = record(thread, function, args, kwargs, operands)
+    result, template = record(thread, real, key.operands)
     if is_verifying and isinstance(known, CallTemplate):
         if not (known.is_untaped or known.does_the_same(template)):
             del calls[name]
@@ -204,7 +187,7 @@ def _run(
                 "now runs other ops, though nothing in its key has changed."
             )
     elif (counts.nodes, counts.skipped) == (nodes, skipped + 1) and len(runtime.active) == 1:
-        calls[name] = _Skipped(thread.last_skipped)
+        calls[name] = _Skipped(thread.outside.last_skipped)
     elif template and template.is_measured:
         calls[name] = _MEASURED
     elif template:

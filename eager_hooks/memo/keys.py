@@ -1,8 +1,8 @@
-"""The key of a call: all that the function can tell about its arguments, short of reading them."""
+"""A call and its key: all that the function can tell of its arguments, short of reading them."""
 
 import enum
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -23,6 +23,15 @@ _Variable = tf_private.ResourceVariable
 BOUNDS = frozenset({int, type(None)})
 #: The integers that may be dynamic sizes. In a key, each comes after its type.
 INTEGERS = frozenset({int, np.int32, np.int64})
+
+
+class Call(NamedTuple):
+    function: Callable[..., Any]
+    args: Sequence[object]
+    kwargs: dict[str, object]
+
+    def run(self) -> Any:
+        return self.function(*self.args, **self.kwargs)
 
 
 class Unkeyable(Exception):

@@ -82,7 +82,7 @@ def _piece_by_piece(
             _go_back(thread, piece, spans[piece], sums)
     _cut(thread, 0)
     # The rows of a sparse gradient come in other numbers each time, so no region could repeat.
-    totals = {x: thread.uncaught(tf_private.aggregate, [sums[x]], {}) for x in wanted if sums[x]}
+    totals = {x: thread.uncaught(tf_private.aggregate, sums[x]) for x in wanted if sums[x]}
     return list(map(totals.get, wanted))
 
 

@@ -13,6 +13,7 @@ from eager_hooks.core.templates import Entry, Label
 from eager_hooks.ir.region import Formula, Literal, literal
 from eager_hooks.memo import results
 from eager_hooks.memo.assumptions import Assumptions
+from eager_hooks.memo.keys import Call
 from eager_hooks.memo.observers import Observer
 from eager_hooks.memo.results import Unbuildable
 from eager_hooks.memo.stand_ins import StandIns
@@ -136,27 +137,23 @@ class Recording:
 
 
 def record(
-    thread: Thread,
-    function: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    operands: Sequence[Operand],
+    thread: Thread, call: Call, operands: Sequence[Operand]
 ) -> tuple[Any, CallTemplate | None]:
     """Runs the call once, and gives its result and, if it did nothing but ops, its template."""
     strict = thread.cursor.trie.strict
     try:
-        stand_ins = StandIns(thread.cursor, args, kwargs, operands)
-        recording = Recording(thread, function, operands)
+        stand_ins = StandIns(thread.cursor, call, operands)
+        recording = Recording(thread, call.function, operands)
     except Exception as error:
         survive(error, strict=strict)
         recording = None
     if recording is None:
-        return function(*args, **kwargs), None
+        return call.run(), None
     try:
         thread.recording = recording
         thread.cursor.shut()
         with recording.observer:
-            result = function(*stand_ins.args, **stand_ins.kwargs)
+            result = call.function(*stand_ins.args, **stand_ins.kwargs)
     finally:
         thread.recording = None
         if stand_ins.pass_on_changes():

@@ -11,7 +11,7 @@ import tensorflow as tf
 from eager_hooks.core.cursor import Cursor
 from eager_hooks.core.lazy import EagerTensor, LazyTensor, attributes
 from eager_hooks.core.operands import Operand, of_real, stand_in
-from eager_hooks.memo.keys import ATTACHED
+from eager_hooks.memo.keys import ATTACHED, Call
 from eager_hooks.memo.results import attached
 
 _ABSENT = object()
@@ -20,17 +20,11 @@ _ABSENT = object()
 class StandIns:
     """The arguments for one call. Afterwards the caller must not be able to tell."""
 
-    def __init__(
-        self,
-        cursor: Cursor,
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
-        operands: Sequence[Operand],
-    ) -> None:
+    def __init__(self, cursor: Cursor, call: Call, operands: Sequence[Operand]) -> None:
         self._cursor = cursor
         self._made: dict[int, LazyTensor] = {}
         self._given = [each for each in operands if type(each) in (EagerTensor, LazyTensor)]
-        self.args, self.kwargs = _replace_tensors(self._swap, (args, kwargs))
+        self.args, self.kwargs = _replace_tensors(self._swap, (call.args, call.kwargs))
         self._before = list(map(attached, self._given))
 
     def _swap(self, tensor: tf.Tensor) -> tf.Tensor:

@@ -2,11 +2,10 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from eager_hooks.base import tf_private, tuning
 from eager_hooks.base.errors import HostOpError, in_eagers_words
-from eager_hooks.core.lazy import LazyTensor
 from eager_hooks.core.operands import Operand, as_variable, fresh_tensor, stand_in
 from eager_hooks.core.templates import Entry, Event, Template
 from eager_hooks.ir.region import Formula, Literal
@@ -47,7 +46,7 @@ class CallTemplate(Template):
         self._build = results.builder(self.shape)
 
     def result(
-        self, outputs: Sequence[LazyTensor], operands: Sequence[Operand], sizes: Sizes = ()
+        self, outputs: Sequence[Operand], operands: Sequence[Operand], sizes: Sizes = ()
     ) -> Any:
         if len(outputs) == len(self.leaves):
             return self._build(outputs)
@@ -73,7 +72,7 @@ class CallTemplate(Template):
         parts = "entries", "constants", "leaves", "shape"
         return all(getattr(self, name) == getattr(other, name, None) for name in parts)
 
-    def on(self, positions: Sequence[int]) -> "CallTemplate":
+    def on(self, positions: Sequence[int]) -> Self:
         """The same for only these of its operands, in this order."""
         new, shift = {old: n for n, old in enumerate(positions)}, len(positions) - self.arity
 
@@ -96,6 +95,7 @@ def apply(
     if not template.assumptions.hold() or (template.is_untaped and not thread.tapes_are_idle()):
         return BLOCKED
     size = thread.cursor.node.size + len(template.program)
+    outputs: Sequence[Operand]
     try:
         fits = size <= tuning.MAX_OPS_UNDER_A_TAPE and thread.takes_whole_calls()
         if fits and (template.entries or sizes):
@@ -117,7 +117,7 @@ def apply(
     return template.result(outputs, operands, sizes)
 
 
-def _op_by_op(thread: Thread, template: CallTemplate, operands: Sequence[Operand]) -> list[Any]:
+def _op_by_op(thread: Thread, template: CallTemplate, operands: Sequence[Operand]) -> list[Operand]:
     """For a real tape, a recording or a watcher, which must see each op with its tensors."""
     values: dict[int, Operand] = dict(enumerate(operands))
     uses = [(number, entry) for entry in template.entries for number in entry.operands]

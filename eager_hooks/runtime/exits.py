@@ -65,8 +65,6 @@ class Specialisation:
             if for_all_sizes
             else cursor.backend.program(region, _lines(cursor.node))
         )
-        #: The one for all sizes, whose graph runs in place of its own and saves building that.
-        self.general: Specialisation | None = None
 
     def fits(self, sources: Mapping[int, Operand], held: KeysView[int]) -> bool:
         if not held <= self._kept:
@@ -74,6 +72,10 @@ class Specialisation:
         given = list(map(sources.__getitem__, self._baked_slots))
         are_literals = all(map(is_, given, self._baked))  # as is usual, and quick to see
         return are_literals or all(map(is_, [each._literal for each in given], self._baked))
+
+
+#: The specialisation that a run counts towards, and the one whose graph runs until that is on XLA.
+Choice = tuple[Specialisation, Specialisation]
 
 
 def _lines(end: TrieNode) -> list[Line]:
@@ -118,16 +120,16 @@ class Exit:
             self._cut: Cut = Cut(reason, user_line())
         return self._cut
 
-    def specialise(self, cursor: Cursor, held: KeysView[int]) -> Specialisation:
+    def choose(self, cursor: Cursor, held: KeysView[int]) -> Choice:
+        how = self._specialise(cursor, held)
+        return how, how
+
+    def _specialise(self, cursor: Cursor, held: KeysView[int]) -> Specialisation:
         known, sources = self._specialisations, cursor.sources
         for each in known:
             if each.program.is_compiled and each.fits(sources, held):
                 return each
-        # While calls are being recorded, garbage may hold results that no later run will.
-        narrows = self.cuts == tuning.GRAPH_CUTS and held < self._outputs and not cursor.trie.always
-        if narrows:
-            self._outputs.clear()
-        if narrows or not known or not known[0].fits(sources, held):
+        if not known or not known[0].fits(sources, held):
             self._outputs.update(held)
             self._constants = {
                 slot: value
@@ -155,15 +157,14 @@ class DynamicExit(Exit):
         self._frequencies: Frequencies | None = None
         self._often = BoundedCache[Sizes, Exit](tuning.MAX_OFTEN)
 
-    def specialise(self, cursor: Cursor, held: KeysView[int]) -> Specialisation:
+    def choose(self, cursor: Cursor, held: KeysView[int]) -> Choice:
         self._frequencies = frequencies = self._frequencies or Frequencies(cursor.node)
         key = frequencies.key(cursor.sizes)
         if frequencies.is_often(key) and key not in self._often:
             self._often[key] = Exit(cursor.sources)
         own = self._often.get(key)
         if own is None:
-            return super().specialise(cursor, held)
-        how = own.specialise(cursor, held)
+            return super().choose(cursor, held)
+        how = own._specialise(cursor, held)
         has_its_own = how.program.is_compiled or how.program.needs_own_graph
-        how.general = None if has_its_own else super().specialise(cursor, held)
-        return how
+        return how, how if has_its_own else self._specialise(cursor, held)

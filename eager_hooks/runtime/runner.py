@@ -8,7 +8,7 @@ from typing import ClassVar, TypeVar
 import tensorflow as tf
 
 from eager_hooks.base import mishaps, tuning
-from eager_hooks.base.atomic import uninterrupted, unlocked
+from eager_hooks.base.atomic import Lock, uninterrupted, unlocked
 from eager_hooks.base.sites import Line
 from eager_hooks.core.cursor import COLD, ENDED, PENDING, Cursor
 from eager_hooks.core.dry_runs import DryRun
@@ -19,7 +19,7 @@ from eager_hooks.ir.specs import Signature
 from eager_hooks.runtime import reasons
 from eager_hooks.runtime.back_off import Balance
 from eager_hooks.runtime.cut_policy import CutPolicy
-from eager_hooks.runtime.exits import Exit, Specialisation
+from eager_hooks.runtime.exits import Choice, Exit
 from eager_hooks.runtime.launches import Launches
 from eager_hooks.runtime.metrics import counts, metrics
 from eager_hooks.runtime.on_tensorflow import GraphRun, KernelRun
@@ -52,7 +52,7 @@ class Runner(abc.ABC):
         self.effects = 0
         self._is_visited = False
         #: Held while its own thread runs the region without the lock.
-        self._running = threading.RLock()
+        self._running = Lock()
         self._forget_region()
 
     def _forget_region(self) -> None:
@@ -194,20 +194,18 @@ class Runner(abc.ABC):
             if piece := self.tapes.piece:
                 piece.save()
             held = cursor.held()
-            how, is_hot = self.surviving(self._specialise, held, reason) or (None, False)
+            choice, is_hot = self.surviving(self._choose, held, reason) or (None, False)
             self.lose(tuning.RESIZED_CUT_US if cursor.sizes or cursor.is_resized else tuning.CUT_US)
-            if how and is_hot and cursor.mode is PENDING and self._run_whole(how, held):
+            if choice and is_hot and cursor.mode is PENDING and self._run_whole(choice, held):
                 self.balance.gain(2 * tuning.SAVED_US * cursor.node.size)
                 return
             del held  # or the kernels would keep what only this frame holds
             self._catch_up()
-            if how:
-                self.surviving(how.program.ran_on_kernels, cursor.kernel_seconds)
+            if choice:
+                self.surviving(choice[0].program.ran_on_kernels, cursor.kernel_seconds)
         self._next_region()
 
-    def _specialise(
-        self, held: dict[int, LazyTensor], reason: str
-    ) -> tuple[Specialisation, bool] | None:
+    def _choose(self, held: dict[int, LazyTensor], reason: str) -> tuple[Choice, bool] | None:
         """Counts the cut. Unless it is the first, gives its program, and whether to run that."""
         cursor = self.cursor
         exit_ = Exit.of(cursor)
@@ -215,30 +213,30 @@ class Runner(abc.ABC):
         metrics.count_cut(cut, cursor.node, self.new_signatures, exit_.cuts)
         if exit_.cuts <= tuning.ESTABLISHED_CUTS:
             self.policy().after_cut(exit_, reason)
-        # A model's layers run the same initialiser many times over, but only until it is built.
+        # A model's layers run the same initialiser many times over, but only until it is built. It
+        # must not count towards `max_compiles`.
         is_initialiser = cursor.has_built and reason == reasons.host_op("AssignVariableOp")
         if (exit_.cuts == 1 or is_initialiser) and not cursor.trie.always:
             return None
-        how = exit_.specialise(cursor, held.keys())
+        how, _ = choice = exit_.choose(cursor, held.keys())
         refused = how.program.refused
         if refused and (ops := [node.op for node in cursor.node.ops() if node.op.op == refused]):
             for op in ops:
                 op.refused = True
             cursor.trie.calls.clear()
             cursor.trie.forget_paths()
-        return how, exit_.cuts >= tuning.GRAPH_CUTS or how.program.is_compiled
+        return choice, exit_.cuts >= tuning.GRAPH_CUTS or how.program.is_compiled
 
-    def _run_whole(self, how: Specialisation, held: dict[int, LazyTensor]) -> bool:
+    def _run_whole(self, choice: Choice, held: dict[int, LazyTensor]) -> bool:
         """Runs the region on XLA or as a graph, and ends it. False if only kernels can run it."""
-        cursor, program = self.cursor, how.program
-        if program.is_compiled:
+        cursor, (how, as_graph) = self.cursor, choice
+        if how.program.is_compiled:
             self._settle(keep=tuning.MAX_LAUNCHES - 1)
             with uninterrupted():
                 if cursor.mode is PENDING and self.launches.launch(cursor, how, held):
                     self._next_region()
                     return True
-        how = how.general or how
-        graph = how.program.graph
+        graph = as_graph.program.graph
         if graph is None:
             return False
         self._settle()
@@ -246,14 +244,14 @@ class Runner(abc.ABC):
             if cursor.mode is not PENDING:  # a signal's handler has had it run
                 return False
             cursor.mode = COLD
-            self._run(run := GraphRun(cursor, graph, how, held))
+            self._run(run := GraphRun(cursor, graph, as_graph, held))
             self._next_region()
         if run.failure:
-            how.program.drop_graph(run.failure)
+            as_graph.program.drop_graph(run.failure)
         else:
             counts.ops_on_tf += cursor.node.size
             counts.ops_in_graphs += cursor.node.size
-            self.surviving(program.ran_as_graph, run.seconds)
+            self.surviving(how.program.ran_as_graph, run.seconds)
         return True
 
     def _run(self, run: KernelRun | GraphRun) -> None:

@@ -2,71 +2,30 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, TypeVar
 
 import tensorflow as tf
 
-from eager_hooks.base import tf_private, tuning
+from eager_hooks.base import tf_private
 from eager_hooks.base.atomic import lock, no_gc, uninterrupted
 from eager_hooks.base.errors import never_computed
-from eager_hooks.base.sites import user_line
-from eager_hooks.base.times import times
 from eager_hooks.core.cursor import ENDED, OPEN, PENDING, Cursor
 from eager_hooks.core.lazy import LazyTensor
 from eager_hooks.core.operands import Operand, for_tape, on_host
-from eager_hooks.core.templates import Event, Label, Template
+from eager_hooks.core.templates import Event, Template
 from eager_hooks.core.trie import Trie
 from eager_hooks.core.variables import VariableState
 from eager_hooks.core.virtual_tapes import VirtualTape
 from eager_hooks.ir.sizes import Sizes
-from eager_hooks.ir.specs import OpSpec, Signature
+from eager_hooks.ir.specs import Signature
 from eager_hooks.runtime import modes, reasons
 from eager_hooks.runtime.additions import Addition, KeyFor
-from eager_hooks.runtime.metrics import Aside, HostOp, counts, metrics
+from eager_hooks.runtime.outside_ops import OutsideOps
+from eager_hooks.runtime.protocols import Block, Recording, Tracer
 from eager_hooks.runtime.runner import Runner
 
-# Ops that are not caught are counted so many at a time. A prime does not fall in with a loop.
-_SAMPLE = 13
-
-
-class Recording(Protocol):
-    """Watches a call that runs for real, to make a template of it."""
-
-    function: Callable[..., Any]
-    observer: Any
-
-    def add(
-        self, label: Label, operands: Sequence[Operand], made: Sequence[LazyTensor], is_taped: bool
-    ) -> None: ...
-
-    def add_measured(self, made: Sequence[LazyTensor]) -> None: ...
-
-    def inherit(self, assumptions: Any, *, is_untaped: bool) -> None: ...
-
-    def made(self, tensors: Sequence[tf.Tensor]) -> bool: ...
-
-    def note_effect(self) -> None: ...
-
-    def rule_out(self) -> None: ...
-
-    def speak_to_tapes(self) -> None: ...
-
-
-class Tracer(Protocol):
-    """A recording of a call with dynamic sizes, whose ops go to no region."""
-
-    def takes(self, given: Sequence[Operand]) -> bool: ...
-
-    def add_op(self, spec: OpSpec, given: Sequence[Operand]) -> list[Any]: ...
-
-    def emit(self, signature: Signature, operands: Sequence[Operand]) -> list[LazyTensor]: ...
-
-
-class Block(Protocol):
-    #: None for a block of plain eager.
-    trie: Trie | None
+T = TypeVar("T")
 
 
 class Thread(Runner):
@@ -95,13 +54,9 @@ class Thread(Runner):
         self.keeps_sizes = False
         #: The id of the first result of the last op whose wrapper will offer it to the tapes again.
         self.recorded: int | None = None
-        #: The name of the last op that it skipped.
-        self.last_skipped = ""
         #: Whether it would be catching ops but for a `tf.device` scope.
         self.is_elsewhere = False
-        #: Why it does not catch ops, once the report has asked, and how many it has not caught.
-        self._aside: Aside | None = None
-        self._plain_ops = 0
+        self.outside = OutsideOps(self)
 
     def catches(self) -> bool:
         """Whether an op that runs now is ours. Needs no lock."""
@@ -110,7 +65,7 @@ class Thread(Runner):
         if self.is_catching is None:
             if self.wanted is not self.trie:
                 self.switch()
-            self._aside = None
+            self.outside.has_switched(is_forward_mode=bool(self.accumulators))
             is_wanted = self.trie and not (self.accumulators or self.balance.pause)
             self.is_elsewhere = bool(is_wanted) and modes.are_on_another_device()
             self.is_catching = bool(is_wanted) and not self.is_elsewhere and modes.are_plain()
@@ -118,14 +73,12 @@ class Thread(Runner):
                 self.is_catching = None
         return bool(self.is_catching)
 
-    def uncaught(
-        self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> Any:
+    def uncaught(self, function: Callable[..., T], /, *args: object) -> T:
         """Runs a call as plain eager, so that the calls inside it do not look for templates."""
         try:
             self.cursor.shut()
             self.is_catching = False
-            return function(*args, **kwargs)
+            return function(*args)
         finally:
             self.is_catching = None
 
@@ -174,38 +127,6 @@ class Thread(Runner):
         return (
             type(tape) is VirtualTape and tape.tapes is self.tapes and self.allows_virtual_tapes()
         )
-
-    def count_host_op(self, name: str, reason: str, seconds: float = 0.0) -> None:
-        """Counts a host op that has run while it was catching."""
-        if reason == reasons.SKIPPED:
-            counts.skipped += 1
-            self.last_skipped = name
-        elif reason != reasons.FUNCTION:
-            counts.nodes += 1
-        self.cursor.has_built |= reason == reasons.NEW_VARIABLE
-        counts.ops_on_tf += reason != reasons.FUNCTION
-        metrics.count_host_op(HostOp(name, reason, user_line()), max(seconds, 0.0))
-        self.lose(tuning.HOST_OP_US)
-
-    def count_plain_op(self, start: float) -> None:
-        """Counts an op that it has not caught. This is flat, for backing off to cost little."""
-        now = time.perf_counter()
-        if start > times.plain_until:  # or it has run others, in a callback, or beside them
-            times.plain_ops += now - start
-        times.plain_until = now
-        self._plain_ops += 1
-        if self._plain_ops % _SAMPLE == 0:
-            if self._aside is None and (reason := self._reason_to_step_aside()):
-                self._aside = Aside(reason, user_line())
-            if self._aside:
-                metrics.count_plain_ops(self._aside, _SAMPLE)
-
-    def _reason_to_step_aside(self) -> str | None:
-        if self.balance.pause:
-            return reasons.BACKED_OFF
-        if self.accumulators:
-            return reasons.FORWARD_MODE
-        return reasons.CALLBACK if modes.have_callbacks() else None
 
     def takes_whole_calls(self) -> bool:
         """Whether no one needs to see a call's ops one by one."""

@@ -126,7 +126,7 @@ def interrupt(*args, **kwargs):
 
 
 def test_a_signals_handler_may_run_ops_at_any_moment():
-    v, one, seen = tf.Variable(tf.zeros([2001])), tf.ones([2001]), []
+    v, one, seen = tf.Variable(tf.zeros([2000])), tf.ones([2000]), []
 
     def handler(*_):
         seen.append(float(v[0] * 1.0))
@@ -166,7 +166,7 @@ def test_an_interrupt_just_after_a_donating_call_loses_no_variable(monkeypatch):
 
 
 def test_an_interrupt_during_the_last_compile_loses_no_update(monkeypatch):
-    v = tf.Variable(tf.ones([101]))
+    v = tf.Variable(tf.ones([4]))
     monkeypatch.setattr(executables.Builder, "build", interrupt)
     with pytest.raises(KeyboardInterrupt), tfr_expand.op_expansion(compile="always"):
         v.assign(v * 2.0)

@@ -106,7 +106,7 @@ def test_the_race_charges_a_region_for_its_transfers(monkeypatch):
 
 
 def test_a_mere_copy_of_weights_is_compiled_only_where_kernels_would_fetch_them():
-    source, copy = tf.Variable(tf.ones(33)), tf.Variable(tf.zeros(33))
+    source, copy = tf.Variable(tf.ones(4)), tf.Variable(tf.zeros(4))
 
     def step():
         copy.assign(source)

@@ -171,7 +171,7 @@ def test_a_folder_that_cannot_be_written_costs_one_warning_and_no_work(tmp_path,
 def test_a_failed_compile_leaves_a_reproducer(tmp_path, monkeypatch, capsys, warnings):
     monkeypatch.setenv("MLIR_CRASH_REPRODUCER_DIRECTORY", str(tmp_path))
     monkeypatch.setattr(Builder, "option_sets", lambda *_: [{"xla_no_such_option": 1}])
-    assert run(skip="Reproducer")["executions"] == 0  # under options that have compiled nothing
+    assert run()["executions"] == 0
     assert f"tfr-expand replay {only(tmp_path, '.json').with_suffix('')}" in warnings[0]
     status, output = replay(capsys, tmp_path)
     assert status == 0 and "xla_no_such_option" in output and "compiled in" in output

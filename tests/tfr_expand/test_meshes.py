@@ -13,7 +13,7 @@ from jax.sharding import PartitionSpec as P
 import tfr_expand
 from benchmarks.workloads import mlp_sgd, transformer_train
 from eager_hooks.runtime import scopes
-from tests.support import ROOT, counting
+from tests.support import ROOT, counting, fresh
 from tfr_expand import op_expansion, shard
 
 
@@ -188,9 +188,9 @@ def test_a_tripped_guard_raises_eagers_error_and_keeps_a_sharded_variable():
 
 
 def test_partitioned_executables_come_back_from_the_disk(tmp_path):
-    for skip, hits in [("A1", 0), ("A2", 1)]:  # other options, and so nothing in memory
+    for hits in (0, 1):
         tfr_expand.reset_counters()
-        with op_expansion(mesh=mesh(data=4), cache_dir=tmp_path, skip=skip):
+        with fresh(mesh=mesh(data=4), cache_dir=tmp_path):
             y = tf.sqrt(shard(np.full(12, 4.0), P("data")))
         counts = tfr_expand.counters()
         assert (counts["disk_hits"], counts["compiles"], piece(y)) == (hits, 1 - hits, (3,))

@@ -57,7 +57,7 @@ def test_verify_compares_a_graph_with_the_kernels_and_writes_only_once(monkeypat
         total.assign_add(tf.floor(total * 0.5 + 1.0))
         return total.numpy()
 
-    total = tf.Variable(tf.zeros(71))
+    total = tf.Variable(tf.zeros(4))
     with in_graphs(verify=True):
         assert [step()[0] for _ in range(6)] == [1, 2, 4, 7, 11, 17]
         wrong = Support(frozenset(), None, lambda given: [given[0] + 9.0])

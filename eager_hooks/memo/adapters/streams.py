@@ -75,7 +75,7 @@ def draw(
     except tf_private.KernelError as error:
         raise tf_private.to_op_error(error) from None
     advance(kind, op_seed, numbers._num_elements())
-    current.thread.count_host_op(kernel.name, reasons.STATEFUL)
+    current.thread.outside.count_host_op(kernel.name, reasons.STATEFUL)
     return numbers
 
 

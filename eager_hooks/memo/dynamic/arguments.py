@@ -12,7 +12,7 @@ from eager_hooks.ir.region import Literal, formula, tensor_type
 from eager_hooks.ir.sizes import Dim, Size, need, settled
 from eager_hooks.memo import results
 from eager_hooks.memo.dynamic.tracers import Traced
-from eager_hooks.memo.keys import ATTACHED, INTEGERS
+from eager_hooks.memo.keys import ATTACHED, INTEGERS, Call
 from eager_hooks.memo.stand_ins import replace
 
 
@@ -25,17 +25,17 @@ class SymbolicArguments:
     def __init__(
         self,
         traced: Traced,
-        arguments: tuple[Sequence[Any], dict[str, Any]],
+        call: Call,
         operands: Sequence[Operand],
         numbers: Sequence[int],
         changing: Sequence[int],
     ) -> None:
-        self._traced = traced
+        self._traced, arguments = traced, (call.args, call.kwargs)
         hidden = _sizes_out_of_reach(arguments, operands)
         self._symbols: dict[int, Size] = {
             number: traced.sample.new_symbol(number)
             for number in dict.fromkeys(changing)
-            if number > 1 and number not in hidden
+            if number not in hidden
         }
         need(all(settled(each) < 1 << 31 for each in self._symbols.values()))
         self._replaced = collections.Counter[int]()

@@ -12,12 +12,12 @@ from eager_hooks.base.errors import VerificationError
 from eager_hooks.base.sites import Site, user_line, user_site
 from eager_hooks.core.cursor import Cursor
 from eager_hooks.core.trie import Trie
-from eager_hooks.ir.sizes import Sample, Untraceable, where_equal
+from eager_hooks.ir.sizes import Sample, Steady, Untraceable, where_equal
 from eager_hooks.memo.dynamic.arguments import SymbolicArguments
 from eager_hooks.memo.dynamic.templates import DynamicTemplate, Prelude, bind, split
 from eager_hooks.memo.dynamic.tracers import Traced, Tracer
 from eager_hooks.memo.dynamic.witnesses import Witness
-from eager_hooks.memo.keys import Key
+from eager_hooks.memo.keys import Call, Key
 from eager_hooks.memo.templates import BLOCKED, apply
 from eager_hooks.runtime.threads import Thread
 
@@ -66,26 +66,24 @@ class Resizing:
         seen = trie.steady_at(place, numbers)
         # Equal numbers share a symbol, so one that equals a steady number has to stay as it is. The
         # first time, that may be chance, and is no reason for a template.
-        changed = {n for n, steady in zip(numbers, seen, strict=True) if steady is None and n > 1}
-        self._pinned = frozenset(changed.intersection(seen))
-        self._is_ambiguous = bool(self._pinned) and (place, self._pinned) not in trie.steady
+        self._pinned = pinned = frozenset(_changing(numbers, seen)).intersection(seen)
+        self._is_ambiguous = bool(pinned) and (place, pinned) not in trie.steady
         if self._is_ambiguous:
-            trie.steady[place, self._pinned] = ()
-        self._steady = seen
+            trie.steady[place, pinned] = ()
+        steady = seen
         if None not in seen:  # nothing has changed here yet, but the path may know better
             types = map(thread.cursor.type_of, key.operands)
             dims = [dim for type_ in types if not type_.is_variable for dim in type_.shape]
-            self._steady = where_equal(seen, (*numbers[: len(numbers) - len(dims)], *dims))
-        # Zeros and ones, such as a few labels, may change and yet leave a trace with no symbol.
-        pairs = zip(numbers, self._steady, strict=True)
-        self._has_symbols = is_measured or any(old is None and n > 1 for n, old in pairs)
-        self._variants: Any = None
-        if is_measured or None in self._steady:
-            name = skeleton, self._steady
-            self._variants = trie.calls.get(name) or trie.calls.setdefault(name, Variants())
-            trie.calls[skeleton] = self._variants
+            steady = where_equal(seen, (*numbers[: len(numbers) - len(dims)], *dims))
+        self._changing, self._is_measured = _changing(numbers, steady), is_measured
+        variants = None
+        if is_measured or None in steady:
+            name = skeleton, steady
+            variants = trie.calls.get(name) or trie.calls.setdefault(name, Variants())
+            trie.calls[skeleton] = variants
         elif self._is_new:  # the same call at another site is the best guess
-            self._variants = trie.calls.get(skeleton)
+            variants = trie.calls.get(skeleton)
+        self._variants = variants if isinstance(variants, Variants) else None
 
     def apply(self) -> Any:
         """The call's result by a template that it has, or `BLOCKED`. The caller has the lock."""
@@ -95,7 +93,8 @@ class Resizing:
 
     @property
     def wants_trace(self) -> bool:
-        is_due = self._has_symbols and not (self._is_new or self._is_ambiguous)
+        has_symbols = self._is_measured or bool(self._changing)
+        is_due = has_symbols and not (self._is_new or self._is_ambiguous)
         return is_due and bool(self._variants and self._variants.may_grow)
 
     @property
@@ -105,21 +104,22 @@ class Resizing:
             return bool(self._thread.cursor.sizes)
         return bool(self._variants and not self._variants.may_grow)
 
-    def run(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def run(self, call: Call) -> Any:
         """Runs the real Python, and then traces it or verifies its template."""
-        templates, thread = self._variants.templates, self._thread
-        templates[:] = [each for each in templates if each.assumptions.hold()]
-        real = Witness(thread, function, args, kwargs, self._key.operands)
-        if not (thread.cursor.trie.verifying and self._verify(real)):
-            self._variants.add(thread, real, lambda: self._trace(real, function, args, kwargs))
+        variants, thread = self._variants, self._thread
+        assert variants
+        variants.templates[:] = [each for each in variants.templates if each.assumptions.hold()]
+        real = Witness(thread, call, self._key.operands)
+        if not (thread.cursor.trie.verifying and self._verify(real, variants.templates)):
+            variants.add(thread, real, lambda: self._trace(real, call))
         return real.result
 
-    def _verify(self, real: Witness) -> bool:
+    def _verify(self, real: Witness, templates: list[DynamicTemplate]) -> bool:
         """False if no template serves the call."""
-        for template in self._variants.templates if real.template else ():
+        for template in templates if real.template else ():
             if found := bind(self._thread, template, self._key.operands, self._numbers):
                 if not real.confirms(template, *found):
-                    self._variants.templates.remove(template)
+                    templates.remove(template)
                     raise VerificationError(
                         f"A remembered call at {user_line()} would have been wrong: with these "
                         "sizes, its real Python gives other results than its dynamic template."
@@ -127,24 +127,21 @@ class Resizing:
                 return True
         return False
 
-    def _trace(
-        self,
-        real: Witness,
-        function: Callable[..., Any],
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
-    ) -> DynamicTemplate:
-        operands, numbers = self._key.operands, self._numbers
-        pairs = zip(numbers, self._steady, strict=True)
-        changing = [n for n, steady in pairs if steady is None and n not in self._pinned]
-        traced = Traced(self._thread, Sample())
+    def _trace(self, real: Witness, call: Call) -> DynamicTemplate:
+        operands, traced = self._key.operands, Traced(self._thread, Sample())
+        changing = [n for n in self._changing if n not in self._pinned]
         with traced.sample:
-            given = SymbolicArguments(traced, (args, kwargs), operands, numbers, changing)
-            tracer = Tracer(traced, function, operands, real)
+            given = SymbolicArguments(traced, call, operands, self._numbers, changing)
+            tracer = Tracer(traced, call.function, operands, real)
             return tracer.trace(given.args, given.kwargs, given.pattern)
 
 
-def _is_new(trie: Trie, site: Site, skeleton: Any) -> bool:
+def _changing(numbers: Sequence[int], steady: Steady) -> list[int]:
+    """The numbers that may become symbols. A 0 or a 1 never does, as it may broadcast."""
+    return [n for n, old in zip(numbers, steady, strict=True) if old is None and n > 1]
+
+
+def _is_new(trie: Trie, site: Site, skeleton: tuple[object, ...]) -> bool:
     """Whether a call has not come at this site before, or may as well not have.
 
     That is so for one that takes a list whose length keeps changing, such as an episode's actions.
@@ -189,7 +186,7 @@ def _along_edge(thread: Thread, key: Key) -> Any:
     if not cursor.node.has_dynamic_edges or key.at(cursor) in cursor.node.edges:
         return BLOCKED
     skeleton, numbers = split(key.on_hot_path(cursor), key.operands)
-    edge: Any = cursor.node.edges.get(skeleton) or cursor.node.edges.get((Prelude, skeleton))
+    edge = cursor.node.edges.get(skeleton) or cursor.node.edges.get((Prelude, skeleton))
     return _apply(thread, [edge.template], key, numbers) if edge else BLOCKED
 
 

@@ -2,14 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
 from eager_hooks.base import tf_private
+from eager_hooks.core.lazy import LazyTensor
 from eager_hooks.core.operands import Operand
 from eager_hooks.ir.interpreter import Instruction, interpret
-from eager_hooks.ir.region import Literal, TensorType, type_of
+from eager_hooks.ir.region import Formula, Literal, TensorType, type_of
 from eager_hooks.ir.sizes import Dim, Sizes, evaluator, symbol
 from eager_hooks.memo.keys import BOUNDS, INTEGERS
 from eager_hooks.memo.templates import CallTemplate
@@ -18,7 +19,9 @@ from eager_hooks.runtime.threads import Thread
 _SKELETON = object()
 
 
-def split(items: Iterable[Any], operands: Sequence[Operand]) -> tuple[Hashable, tuple[int, ...]]:
+def split(
+    items: Iterable[Any], operands: Sequence[Operand]
+) -> tuple[tuple[object, ...], tuple[int, ...]]:
     """A key's *skeleton*, and the numbers that it lacks: its integers, then its tensors' sizes.
 
     This is on the hot path of a dynamic call.
@@ -70,7 +73,7 @@ class Prelude(NamedTuple):
     program: list[Instruction]
     #: The operands and the constants that it takes, and the numbers of those results.
     inputs: list[int]
-    constants: dict[int, Any]
+    constants: dict[int, Literal | Formula]
     results: list[int]
 
     def run(self, value_of: Callable[[int], tf.Tensor], sizes: Sizes) -> list[tf.Tensor]:
@@ -94,8 +97,8 @@ class DynamicTemplate(CallTemplate):
         sizes = self.pattern.match(numbers)
         return sizes if sizes is not None and self.holds(sizes) else None
 
-    def on(self, positions: Sequence[int]) -> "DynamicTemplate":
-        kept: Any = super().on(positions)
+    def on(self, positions: Sequence[int]) -> Self:
+        kept = super().on(positions)
         kept.types = [self.types[position] for position in positions]
         return kept
 
@@ -117,7 +120,7 @@ def bind(
     return (operands, sizes) if template.holds(sizes) else None
 
 
-def measured(thread: Thread, tensor: tf.Tensor) -> Any:
+def measured(thread: Thread, tensor: tf.Tensor) -> LazyTensor:
     """A lazy tensor for a result whose size depends on values. A small real one would be taken
     for a shape, and so be keyed by its value."""
     lazy = thread.cursor.tensor(type_of(tensor))

@@ -1,7 +1,6 @@
 """One real run of a call, with all that is needed to hold a dynamic template against it."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +16,7 @@ from eager_hooks.ir.region import type_of
 from eager_hooks.ir.sizes import Sizes
 from eager_hooks.ir.specs import Signature
 from eager_hooks.memo import results
+from eager_hooks.memo.keys import Call
 from eager_hooks.memo.recordings import record
 from eager_hooks.memo.templates import CallTemplate
 from eager_hooks.runtime.threads import Thread
@@ -25,14 +25,7 @@ from eager_hooks.runtime.threads import Thread
 class Witness:
     """Making it runs the call, and raises what the call raises."""
 
-    def __init__(
-        self,
-        thread: Thread,
-        function: Callable[..., Any],
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
-        operands: Sequence[Operand],
-    ) -> None:
+    def __init__(self, thread: Thread, call: Call, operands: Sequence[Operand]) -> None:
         self._operands = operands
         with no_gc, lock:
             _compute(thread)
@@ -40,7 +33,7 @@ class Witness:
                 n: x.value_on_host() for n, x in enumerate(operands) if type(x) is VariableState
             }
         self._start = Moment()
-        self.result, template = record(thread, function, args, kwargs, operands)
+        self.result, template = record(thread, call, operands)
         #: None unless it did nothing but ops, so that to run its Python once more can do no harm.
         self.template = template
         with no_gc, lock:
@@ -58,7 +51,7 @@ class Witness:
 
     def confirms(self, template: CallTemplate, operands: Sequence[Operand], sizes: Sizes) -> bool:
         """Runs a template on the call's values, and those of its prelude, and compares."""
-        values: dict[Any, tf.Tensor] = self.operands()
+        values = dict[Hashable, tf.Tensor](self.operands().items())
         values.update((n, on_host(operands[n])) for n in range(len(self._operands), len(operands)))
         constants = [each.at(sizes).tensor for each in template.constants]
         values.update(enumerate(constants, -len(constants)))

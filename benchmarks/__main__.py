@@ -19,7 +19,7 @@ import rich.console
 from benchmarks import workloads
 
 # The keys of `suite.SECTIONS`, which `--help` would have to import TensorFlow to see.
-SECTIONS = ("runs", "ops", "chains", "families", "latency", "workloads", "scale")
+SECTIONS = ("runs", "ops", "chains", "families", "patterns", "latency", "workloads", "scale")
 FORMAT_VERSION = 2
 _QUICK_WORKLOADS = ("hmc_sampler", "mlp_sgd")
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from benchmarks import families
 from benchmarks.contenders import Build, Contender, Way
+from benchmarks.patterns import PATTERNS as PROGRAMS
 from benchmarks.race import Record, Schedule, agrees, line_up, race
 from benchmarks.section import CHECK, ON_XLA, SPEED_UP, Section, Settings, verdict
 from benchmarks.tables import Column, Row, Table
@@ -124,6 +125,22 @@ FAMILIES = Section(
     cases=lambda settings: list(families.OPS)[:: 8 if settings.quick else 1],
     measure=_measure_families,
     tabulate=_tabulator("families", "A decomposition, alone, against its kernel", "Family", "Op"),
+)
+
+
+def _measure_patterns(cases: Sequence[str], settings: Settings) -> Iterator[Row]:
+    for name in cases:
+        with line_up({"eager": Way(), "ours": settings.ours()}) as contenders:
+            yield {
+                "Pattern": name,
+                **_against_eager(_race(contenders, PROGRAMS[name], settings.quick)),
+            }
+
+
+PATTERNS = Section(
+    cases=lambda settings: list(PROGRAMS)[: 1 if settings.quick else None],
+    measure=_measure_patterns,
+    tabulate=_tabulator("patterns", "Small programs that each need one rule of cutting", "Pattern"),
 )
 
 

@@ -19,6 +19,7 @@ SECTIONS = {
     "ops": micro.OPS,
     "chains": micro.CHAINS,
     "families": micro.FAMILIES,
+    "patterns": micro.PATTERNS,
     "latency": micro.LATENCY,
     "workloads": hot_steps.WORKLOADS,
     "scale": hot_steps.SCALE,

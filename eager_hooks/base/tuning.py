@@ -1,7 +1,7 @@
 """Every constant that trades one kind of speed for another, with the benchmark that needs it.
 
 Limits that the manual promises are here too. Sizes are in ops or bytes, and times in seconds unless
-the name says otherwise.
+the name says otherwise. A benchmark is a workload, or one of `benchmarks/patterns.py`.
 """
 
 # Where a region is cut (`runtime/cut_policy.py`)
@@ -9,19 +9,20 @@ the name says otherwise.
 #: The most ops and bytes of input in a region, and the same while a tape awaits its gradient.
 MAX_OPS, MAX_BYTES = 4096, 1 << 29
 MAX_OPS_UNDER_A_TAPE, MAX_BYTES_UNDER_A_TAPE = 20_000, 1 << 31
-#: A loop that writes no variable is unrolled to so many ops or bytes (`heat_stencil`, the chains).
+#: A loop that writes no variable is unrolled to so many ops or bytes (`long_loop`).
 UNROLLED_OPS, UNROLLED_BYTES = 512, 1 << 26
-#: After so many cuts at one node, regions always end there (training with an evaluation between).
+#: A region that writes and has been cut so often is a step, and stands alone (`evaluation`).
 ESTABLISHED_CUTS = 6
-#: A node from which so many paths fork ends its region (`greedy_decode`).
+#: A node from which so many paths fork ends its region (`many_branches`).
 MAX_FORKS = 8
 #: A call starts a region of its own once so many paths have copied it, and those copies have so
-#: many ops together (the optimizer of `reinforce`).
+#: many ops together (`no_size_rule`).
 JOIN_COPIES, JOIN_OPS = 8, 64
 #: A loop whose length has changed so often is cut between turns, wherever the region has so many
-#: ops that it pays for the cut. Longer regions come in more kinds (`tree_rnn`, `reinforce`).
+#: ops that it pays for the cut. Longer regions come in more kinds (`tree_rnn`).
 LOOP_FORKS, LOOP_OPS = 3, 6
-#: A tape's gradient is taken piece by piece once it has seen so many different sequences of pieces.
+#: A tape's gradient is taken piece by piece once it has seen so many different sequences of pieces
+#: (`episode_under_tape`, `tree_rnn`).
 TAPE_SEQUENCES = 4
 #: Its backward pass is then cut after so many ops from like pieces (`episode_under_tape`).
 LIKE_PIECES_OPS = 64
@@ -79,7 +80,7 @@ KEY_ARRAY_BYTES, TEMPLATE_CONSTANT_BYTES = 256, 1 << 16
 
 #: The templates of one call that differ in their conditions, and the traces of it that may fail.
 MAX_VARIANTS, MAX_FAILED_TRACES = 8, 2
-#: After so many new keys at one node of a known path, an index becomes dynamic (`greedy_decode`).
+#: After so many new keys at one node of a known path, an index becomes dynamic (`moving_index`).
 NEW_KEYS = 8
 #: Sizes that come so often within so many runs of a region get a program of their own, which may
 #: go to XLA. So many of those are kept for one region (the growing cache of `greedy_decode`).
@@ -164,16 +165,10 @@ FLOPS_PER_CORE = 6e10
 #: The operations in products from which a second set of XLA's options is tried, and the share of a
 #: run that it may save (`big_matmul`).
 HEAVY_FLOPS, RETRY_SHARE = 5e7, 0.1
-#: Python's switch interval during a compile. After each kernel the program waits so long for the
-#: interpreter, while the compiler's thread imports and lowers (`keras_mlp_adam`, `mlp_sgd`).
-SWITCH_SECONDS = 1e-3
 #: The runs to come, as a multiple of the runs so far (`nbody`, `heat_stencil`).
 HORIZON = 4.0
-#: A loop that has lasted for so many runs and seconds is likely to be training, and has this longer
-#: horizon (`lstm_cell`, `keras_cnn`).
-LASTING_RUNS, LASTING_SECONDS, LASTING_HORIZON = 100, 2.5, 30.0
 #: While a recompile group has fewer hot members than the first number, the next needs the second
-#: number of runs, not counting its first sight (`greedy_decode`, and the manual's limits).
+#: number of runs, not counting its first sight. This is a limit of the manual's.
 HOT_RUNS = ((3, 2), (32, 24), (float("inf"), 200))
 #: Up to so many members, it is enough to run so often with no other in between (the same limits).
 SETTLED_MEMBERS, SETTLED_RUNS = 10, 3
@@ -182,8 +177,8 @@ RUNS_TO_WIN, RUNS_TO_LOSE = 3, 8
 #: The runs of a graph that are waited for where kernels are asynchronous, to time their work. The
 #: first prepares the function (`make test-accelerator`).
 AWAITED_RUNS = 1 + RUNS_TO_WIN
-#: The factor and the seconds by which a graph must beat XLA. Timings are noisy, and Python can run
-#: ahead of an executable (`keras_mlp_adam`, `lstm_cell`).
+#: The factor and the seconds by which the graph of a step must beat XLA, since Python can run ahead
+#: of an executable (`unread_steps`).
 RACE_MARGIN, RACE_MARGIN_SECONDS = 1.1, 150e-6
 #: An executable that is so many times slower than its graph is searched for slow ops, with at most
 #: so many compiles. An op is slow if it loses that share of the region's time (`families`).

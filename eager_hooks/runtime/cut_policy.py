@@ -2,6 +2,7 @@
 
 The policy is asked only where the trie has no path yet, and its answer is kept on the node. So a
 known path costs nothing, and is always cut in the same place. No rule looks at a clock.
+The names in backquotes are the programs of `benchmarks/patterns.py` that need a rule.
 """
 
 import collections
@@ -48,9 +49,7 @@ class CutPolicy:
             return reasons.STEP
         if self._trie.always:
             return None
-        exit_ = self._trie.notes.get(node)
-        is_established = isinstance(exit_, Exit) and exit_.cuts >= tuning.ESTABLISHED_CUTS
-        if is_established or len(node.children) >= tuning.MAX_FORKS:
+        if len(node.children) >= tuning.MAX_FORKS:
             return reasons.DIVERGENCE
         if self._is_a_join((call, place), ops):
             _set_boundary(self._trie, place, reasons.DIVERGENCE)
@@ -79,7 +78,7 @@ class CutPolicy:
 
     def _starts_a_step(self, place: Place) -> bool:
         """Whether the region's first op has come round again, or a line has written a variable
-        for the second time."""
+        for the second time (`unread_steps`, `unread_after_a_start`)."""
         end = self._cursor.node
         for node in end.path(since=self._followed):
             self._site = node.site or self._site
@@ -93,7 +92,7 @@ class CutPolicy:
         return self._has_written_twice or (is_back and (end.writes or is_long))
 
     def _doubt_the_step(self, exit_: Exit) -> None:
-        """Steps write the same variables each time. An optimizer's loop over them does not."""
+        """Steps write the same variables each time. A `loop_over_variables` does not."""
         end, sources = self._cursor.node, self._cursor.sources
         written = {sources[slot]._id for node in end.ops() for slot in node.written}
         if exit_.written and exit_.written.isdisjoint(written) and not self._has_written_twice:
@@ -106,7 +105,6 @@ class CutPolicy:
 
         Otherwise an evaluation every few steps would make a second copy of the step to compile.
         """
-        self._trie.tallies.clear()  # what varied before a steady phase says nothing of the next
         end, start = self._cursor.node, self._start()
         if end.writes and not end.tapes and start[1]:
             end.end_here(reasons.STEP)
@@ -137,7 +135,7 @@ class CutPolicy:
 
     def _count_turns(self) -> None:
         """A loop over a size, as in a recurrent layer, comes after ops that fork by that size. So
-        no fork shows it, and it is known by how often its first op comes."""
+        no fork shows it, and it is known by how often its first op comes (`recurrent_lengths`)."""
         turns = collections.Counter(node.place for node in self._cursor.node.path() if node.site)
         for place, count in turns.items():
             is_new = count > 1 and self._trie.tally((place, count)) == 1

@@ -179,7 +179,7 @@ def test_the_stable_stretch_behind_a_growing_op_with_no_size_rule_still_fuses(mo
     with on_xla(compile="auto") as grown:
         assert_close(decode(100), want)
     assert grown.compiles <= 2
-    assert grown.ops_on_xla >= 8 * 12
+    assert grown.ops_on_xla + grown.ops_in_graphs >= 30 * 12
 
 
 def test_a_loop_of_changing_length_runs_as_a_few_graphs():

@@ -245,10 +245,17 @@ def test_the_command_shows_and_clears_only_entries(tmp_path, monkeypatch, capsys
 
 
 def test_the_race_keeps_the_fastest_executable():
-    race, seconds = Race(["a", "b"]), {"a": 0.9, "b": 0.5}
+    race, seconds = Race(["a", "b"], is_a_step=False), {"a": 0.9, "b": 0.5}
     while not race.is_over(1.0):
         race.note(entrant := race.next(), seconds[entrant])
     assert race.winner(1.0) == "b"
+
+
+@pytest.mark.parametrize(("is_a_step", "winner"), [(True, "a"), (False, None)])
+def test_only_a_step_stays_on_xla_where_its_graph_is_a_little_faster(is_a_step, winner):
+    race = Race(["a"], is_a_step=is_a_step)
+    race.note("a", 200e-6)
+    assert race.winner(100e-6) == winner
 
 
 def test_a_region_that_loses_its_race_goes_back_to_its_graph(monkeypatch):

@@ -45,8 +45,7 @@ def runs_until_compiled(step, limit):
     return math.inf
 
 
-def test_a_compile_starts_early_for_a_slow_graph_and_never_for_tiny_ops(graphs_take, monkeypatch):
-    monkeypatch.setattr(programs, "scheduler", Scheduler(clock=lambda: 0.0))
+def test_a_compile_starts_early_for_a_slow_graph_and_never_for_tiny_ops(graphs_take):
     runs = []
     for seconds in (0.1, 0.002, 100e-6):
         graphs_take(seconds)
@@ -58,18 +57,6 @@ def test_the_time_of_matrix_products_is_no_reason_to_compile(graphs_take, monkey
     monkeypatch.setattr(tuning, "FLOPS_PER_CORE", 1e4)
     graphs_take(0.1)
     assert runs_until_compiled(lambda: (X @ X).numpy(), 50) == math.inf
-
-
-@pytest.mark.parametrize(("seconds_a_step", "starts"), [(0.001, False), (0.1, True)])
-def test_a_loop_that_has_lasted_is_expected_to_go_on(seconds_a_step, starts):
-    now, ran = [0.0], []
-    scheduler = Scheduler(clock=lambda: now[0])
-    bid = scheduler.bid(lambda: ran.append(1), price=1.0)
-    for _ in range(120):
-        now[0] += seconds_a_step
-        scheduler.credit(bid, 0.001)
-    worker.wait()
-    assert bool(ran) == starts
 
 
 def test_a_second_set_of_options_is_tried_later_unless_the_program_is_waiting(graphs_take):

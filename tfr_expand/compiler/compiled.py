@@ -32,7 +32,7 @@ class Compiled:
         has_others = len(builder.option_sets()) > 1 and not isinstance(built[0], Staged)
         #: Whether there are sets of options that it has not tried.
         self.is_provisional = is_open and has_others and not tries_all
-        self.race = Race(built) if is_open else None
+        self.race = Race(built, is_a_step=bool(builder.region.written)) if is_open else None
         #: The best time of a run in the race.
         self.seconds = float("inf")
 

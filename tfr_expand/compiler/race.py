@@ -10,7 +10,9 @@ E = TypeVar("E", bound=Hashable)
 
 
 class Race(Generic[E]):
-    def __init__(self, executables: Sequence[E]) -> None:
+    def __init__(self, executables: Sequence[E], *, is_a_step: bool) -> None:
+        """A step writes variables, and Python may run ahead of it. Most else is waited for."""
+        self._is_a_step = is_a_step
         self._best = dict.fromkeys(executables, math.inf)
         self._runs = dict.fromkeys(executables, 0)
 
@@ -32,5 +34,7 @@ class Race(Generic[E]):
 
     def winner(self, graph_seconds: float) -> E | None:
         """None if the graph is ahead."""
-        limit = tuning.RACE_MARGIN * graph_seconds + tuning.RACE_MARGIN_SECONDS
+        limit = graph_seconds
+        if self._is_a_step:
+            limit = tuning.RACE_MARGIN * limit + tuning.RACE_MARGIN_SECONDS
         return min(self._best, key=self._best.__getitem__) if self.seconds <= limit else None

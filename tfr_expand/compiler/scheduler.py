@@ -5,9 +5,8 @@ it would have saved. No one knows how long a script will go on, so we assume a f
 it has so far.
 """
 
-import time
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from eager_hooks.base import tuning
@@ -19,9 +18,11 @@ from tfr_expand.compiler.worker import Job, worker
 class Bid:
     job: Job
     price: float
-    since: float
     saved: float = 0.0
-    runs: int = 0
+
+    @property
+    def surplus(self) -> float:
+        return tuning.HORIZON * self.saved - self.price
 
 
 @dataclass
@@ -36,8 +37,7 @@ class _RecompileGroup:
 class Scheduler:
     """One serves all backends, since they share the compiler's thread and the price of starting."""
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    def __init__(self) -> None:
         self._groups: BoundedCache[Hashable, _RecompileGroup] = BoundedCache(tuning.MAX_GROUPS)
         #: In the order in which they came. A bid lasts only as long as whoever made it.
         self._waiting: weakref.WeakKeyDictionary[Bid, None] = weakref.WeakKeyDictionary()
@@ -67,13 +67,13 @@ class Scheduler:
         return is_hot
 
     def bid(self, job: Job, price: float) -> Bid:
-        self._waiting[bid := Bid(job, price, self._clock())] = None
+        self._waiting[bid := Bid(job, price)] = None
         return bid
 
     def credit(self, bid: Bid, seconds: float) -> None:
         """Adds what one more run would have saved, and starts the bid if it will now pay."""
-        bid.saved, bid.runs = bid.saved + seconds, bid.runs + 1
-        if seconds and self._surplus(bid) > 0 and bid in self._waiting and self._pays_to_start():
+        bid.saved += seconds
+        if seconds and bid.surplus > 0 and bid in self._waiting and self._pays_to_start():
             self.start(bid)
 
     def start(self, bid: Bid) -> None:
@@ -93,15 +93,9 @@ class Scheduler:
         finally:
             self.waiters.pop()
 
-    def _surplus(self, bid: Bid) -> float:
-        has_lasted = (
-            bid.runs >= tuning.LASTING_RUNS and self._clock() - bid.since >= tuning.LASTING_SECONDS
-        )
-        return (tuning.LASTING_HORIZON if has_lasted else tuning.HORIZON) * bid.saved - bid.price
-
     def _pays_to_start(self) -> bool:
         """The first compile imports the lowering rules. All bids share the price of that."""
-        surplus = (max(self._surplus(bid), 0.0) for bid in self._bids())
+        surplus = (max(bid.surplus, 0.0) for bid in self._bids())
         return self._has_started or sum(surplus) > tuning.IMPORT_SECONDS
 
     def _bids(self) -> list[Bid]:

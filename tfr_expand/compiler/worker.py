@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 
 from absl import logging
 
-from eager_hooks.base import tuning
 from eager_hooks.base.times import times
 from tfr_expand.compiler import compiler_process
 
@@ -60,7 +59,7 @@ class Worker:
         with contextlib.suppress(Cancelled):
             while job := self._next():
                 try:
-                    with _taking_short_turns(), times.compiling():
+                    with times.compiling():
                         job()
                 except Exception:
                     self.check()  # native code turns an interrupt into errors of its own
@@ -99,19 +98,6 @@ class Worker:
         if frame is None and self._busy:
             raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
             raise_in(ctypes.c_ulong(thread), ctypes.py_object(Cancelled))
-
-
-@contextlib.contextmanager
-def _taking_short_turns() -> Iterator[None]:
-    """Makes this thread hand the interpreter back sooner. An interval that the user sets stays."""
-    before = sys.getswitchinterval()
-    if before > tuning.SWITCH_SECONDS:
-        sys.setswitchinterval(tuning.SWITCH_SECONDS)
-    try:
-        yield
-    finally:
-        if before > sys.getswitchinterval() == tuning.SWITCH_SECONDS:
-            sys.setswitchinterval(before)
 
 
 @contextlib.contextmanager

@@ -17,9 +17,9 @@ while read -r python tensorflow jax; do
         failed="$failed $python"
     corner=$((corner + 1))
 done <<'CORNERS'
+3.14 tensorflow-cpu==2.22.* jax==0.12.*
 3.11 tensorflow-cpu==2.20.* jax==0.10.*
 3.12 tensorflow==2.21.* jax==0.11.*
 3.13 tensorflow-cpu==2.22.* jax==0.11.*
-3.14 tensorflow-cpu==2.22.* jax==0.12.*
 CORNERS
 [ -z "$failed" ] || { echo "Tests failed on Python$failed." >&2; exit 1; }

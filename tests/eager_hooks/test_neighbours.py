@@ -193,3 +193,16 @@ def test_variables_in_any_sequence_are_written_back_for_tensorflow(collect):
         variables[1].assign_add(computed([20.0]))
     assert inside.numpy().tolist() == [11, 2, 3]
     assert tf.raw_ops.ConcatV2(values=variables, axis=0).numpy().tolist() == [11, 22]
+
+
+def test_a_large_constant_stays_inside_the_executable():
+    """From 0.12 on, JAX would make it one more argument. Earlier versions do if they are asked."""
+    code = """
+        import tensorflow as tf, tfr_expand
+
+        with tfr_expand.op_expansion(compile="always", strict=True):
+            x = tf.zeros([200, 200]) + 1.0
+            print(float(tf.reduce_sum(tf.linalg.diag_part(x, k=(-1, 1)))))
+        print(tfr_expand.counters()["ops_on_tf"])
+    """
+    assert run_code(code, JAX_USE_SIMPLIFIED_JAXPR_CONSTANTS="1").stdout.split() == ["598.0", "0"]

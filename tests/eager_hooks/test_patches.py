@@ -202,11 +202,11 @@ def test_a_call_is_remembered_again_after_a_patch_and_under_one_that_lasts():
     layer = _dense()
     with on_xla():
         plain = [layer(X).numpy() for _ in range(HOT)]
-        with mock.patch("tensorflow.nn.relu", wraps=tf.nn.relu) as spy:
+        with mock.patch.object(tf.nn, "relu", wraps=tf.nn.relu) as spy:
             [layer(X).numpy() for _ in range(70)]
         with _skipping_python():
             assert_close(layer(X), plain[0])
-        with mock.patch("tensorflow.nn.relu", tf.nn.elu):
+        with mock.patch.object(tf.nn, "relu", tf.nn.elu):
             patched = [layer(X).numpy() for _ in range(40)]
             with _skipping_python():
                 assert_close(layer(X), patched[0])

@@ -15,9 +15,10 @@ from eager_hooks.api import counts
 from eager_hooks.backend import Array
 from eager_hooks.base import tf_private
 from eager_hooks.ir import kernels
-from tfr_expand.compiler import jax_private, platforms
-from tfr_expand.compiler.jax_private import Client, Device
+from tfr_expand.compiler import platforms
 from tfr_expand.compiler.settings import ThreadLimits, thread_limits
+from tfr_expand.lowering import jax_private
+from tfr_expand.lowering.jax_private import Client, Device
 from tfr_expand.lowering.programs import jax_settings
 
 # Below this many bytes, the time of a transfer says nothing of the bandwidth.

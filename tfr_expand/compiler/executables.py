@@ -19,13 +19,14 @@ from eager_hooks.api import counts
 from eager_hooks.base import tuning
 from eager_hooks.base.sites import Line
 from eager_hooks.ir.region import Region
-from tfr_expand.compiler import compiler_process, costs, jax_private, platforms
+from tfr_expand.compiler import compiler_process, costs, platforms
 from tfr_expand.compiler.devices import Target
 from tfr_expand.compiler.disk_cache import DiskCache
-from tfr_expand.compiler.jax_private import CompileOptions, LoadedExecutable
 from tfr_expand.compiler.settings import Settings, key_of, thread_limits
 from tfr_expand.compiler.worker import worker
 from tfr_expand.dumps.writing import Dump
+from tfr_expand.lowering import jax_private
+from tfr_expand.lowering.jax_private import CompileOptions, LoadedExecutable
 from tfr_expand.lowering.programs import trace_program
 from tfr_expand.lowering.xla_options import CPU_SETS, DETERMINISTIC, EXACT
 from tfr_expand.options import Options

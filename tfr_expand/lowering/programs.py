@@ -1,6 +1,7 @@
 """Turns a whole region into the function that XLA compiles: pure, guarded, all or nothing."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import tensorflow as tf
 
 from eager_hooks.ir.region import Node, Region
-from tfr_expand.lowering import barriers, checks, ties
+from tfr_expand.lowering import barriers, checks, jax_private, ties
 from tfr_expand.lowering.ops import Scope, lower_region
 from tfr_expand.lowering.values import abstract, as_inputs
 from tfr_expand.passes import loops
@@ -30,6 +31,8 @@ def jax_settings() -> Iterator[None]:
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
         jax.default_matmul_precision("tensorfloat32" if tensor_float_32 else "float32"),
+        # We call executables ourselves, and dumps replay them, with the region's inputs alone.
+        jax_private.embedding_constants(sys.maxsize),
     ):
         yield
 

@@ -26,6 +26,10 @@ def _forward(x: tf.Tensor, weights: list[tf.Variable]) -> tf.Tensor:
 def _descend(x: tf.Tensor, weights: list[tf.Variable]) -> tf.Tensor:
     with tf.GradientTape() as tape:
         loss = _forward(x, weights)
+    return _update(tape, loss, weights)
+
+
+def _update(tape: tf.GradientTape, loss: tf.Tensor, weights: list[tf.Variable]) -> tf.Tensor:
     for w, gradient in zip(weights, tape.gradient(loss, weights), strict=True):
         w.assign_sub(0.01 * gradient)
     return loss
@@ -112,9 +116,7 @@ def read_under_a_tape() -> Step:
         with tf.GradientTape() as tape:
             hidden = tf.tanh(x @ weights[0])
             loss = _forward(hidden if tf.reduce_max(hidden) > 0 else -hidden, weights[1:])
-        for w, gradient in zip(weights, tape.gradient(loss, weights), strict=True):
-            w.assign_sub(0.01 * gradient)
-        return loss
+        return _update(tape, loss, weights)
 
     return step
 

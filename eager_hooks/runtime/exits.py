@@ -7,7 +7,7 @@ keeps the widest set of outputs and the narrowest set of constants that it has s
 
 from collections.abc import KeysView, Mapping
 from operator import is_
-from typing import Any
+from typing import Any, NamedTuple
 
 from eager_hooks.base import tuning
 from eager_hooks.base.caches import BoundedCache
@@ -74,8 +74,11 @@ class Specialisation:
         return are_literals or all(map(is_, [each._literal for each in given], self._baked))
 
 
-#: The specialisation that a run counts towards, and the one whose graph runs until that is on XLA.
-Choice = tuple[Specialisation, Specialisation]
+class Choice(NamedTuple):
+    #: What a run counts towards, and what runs on XLA once it is compiled.
+    own: Specialisation
+    #: The one whose graph runs until then. Where sizes change, many share it.
+    as_graph: Specialisation
 
 
 def _lines(end: TrieNode) -> list[Line]:
@@ -121,8 +124,8 @@ class Exit:
         return self._cut
 
     def choose(self, cursor: Cursor, held: KeysView[int]) -> Choice:
-        how = self._specialise(cursor, held)
-        return how, how
+        own = self._specialise(cursor, held)
+        return Choice(own, own)
 
     def _specialise(self, cursor: Cursor, held: KeysView[int]) -> Specialisation:
         known, sources = self._specialisations, cursor.sources
@@ -162,9 +165,9 @@ class DynamicExit(Exit):
         key = frequencies.key(cursor.sizes)
         if frequencies.is_often(key) and key not in self._often:
             self._often[key] = Exit(cursor.sources)
-        own = self._often.get(key)
-        if own is None:
+        static = self._often.get(key)
+        if static is None:
             return super().choose(cursor, held)
-        how = own._specialise(cursor, held)
-        has_its_own = how.program.is_compiled or how.program.needs_own_graph
-        return how, how if has_its_own else self._specialise(cursor, held)
+        own = static._specialise(cursor, held)
+        stands_alone = own.program.is_compiled or own.program.needs_own_graph
+        return Choice(own, own if stands_alone else self._specialise(cursor, held))

@@ -21,11 +21,10 @@ class OutsideOps:
         #: Why the thread does not catch ops, once that has been asked, and how many it has not.
         self._aside: Aside | None = None
         self._plain_ops = 0
-        self._is_forward_mode = False
 
-    def has_switched(self, *, is_forward_mode: bool) -> None:
+    def has_switched(self) -> None:
         """Says that the thread may now have another reason not to catch ops."""
-        self._aside, self._is_forward_mode = None, is_forward_mode
+        self._aside = None
 
     def count_host_op(self, name: str, reason: str, seconds: float = 0.0) -> None:
         """Counts a host op that has run while the thread was catching."""
@@ -55,6 +54,6 @@ class OutsideOps:
     def _reason_to_step_aside(self) -> str | None:
         if self._runner.balance.pause:
             return reasons.BACKED_OFF
-        if self._is_forward_mode:
+        if self._runner.accumulators:
             return reasons.FORWARD_MODE
         return reasons.CALLBACK if modes.have_callbacks() else None

@@ -39,6 +39,8 @@ class Runner(abc.ABC):
         #: While there is no trie, one that has ended.
         self.cursor: Cursor = Cursor.__new__(Cursor)
         self.tapes = Tapes(self.is_own_thread)
+        #: How many forward accumulators and variable watchers the thread has open.
+        self.accumulators = self.watchers = 0
         self.launches = Launches()
         self.balance = Balance()
         #: Whether it catches ops. None after any change that bears on that.
@@ -202,7 +204,7 @@ class Runner(abc.ABC):
             del held  # or the kernels would keep what only this frame holds
             self._catch_up()
             if choice:
-                self.surviving(choice[0].program.ran_on_kernels, cursor.kernel_seconds)
+                self.surviving(choice.own.program.ran_on_kernels, cursor.kernel_seconds)
         self._next_region()
 
     def _choose(self, held: dict[int, LazyTensor], reason: str) -> tuple[Choice, bool] | None:
@@ -218,22 +220,22 @@ class Runner(abc.ABC):
         is_initialiser = cursor.has_built and reason == reasons.host_op("AssignVariableOp")
         if (exit_.cuts == 1 or is_initialiser) and not cursor.trie.always:
             return None
-        how, _ = choice = exit_.choose(cursor, held.keys())
-        refused = how.program.refused
+        choice = exit_.choose(cursor, held.keys())
+        refused = choice.own.program.refused
         if refused and (ops := [node.op for node in cursor.node.ops() if node.op.op == refused]):
             for op in ops:
                 op.refused = True
             cursor.trie.calls.clear()
             cursor.trie.forget_paths()
-        return choice, exit_.cuts >= tuning.GRAPH_CUTS or how.program.is_compiled
+        return choice, exit_.cuts >= tuning.GRAPH_CUTS or choice.own.program.is_compiled
 
     def _run_whole(self, choice: Choice, held: dict[int, LazyTensor]) -> bool:
         """Runs the region on XLA or as a graph, and ends it. False if only kernels can run it."""
-        cursor, (how, as_graph) = self.cursor, choice
-        if how.program.is_compiled:
+        cursor, (own, as_graph) = self.cursor, choice
+        if own.program.is_compiled:
             self._settle(keep=tuning.MAX_LAUNCHES - 1)
             with uninterrupted():
-                if cursor.mode is PENDING and self.launches.launch(cursor, how, held):
+                if cursor.mode is PENDING and self.launches.launch(cursor, own, held):
                     self._next_region()
                     return True
         graph = as_graph.program.graph
@@ -251,7 +253,7 @@ class Runner(abc.ABC):
         else:
             counts.ops_on_tf += cursor.node.size
             counts.ops_in_graphs += cursor.node.size
-            self.surviving(how.program.ran_as_graph, run.seconds)
+            self.surviving(own.program.ran_as_graph, run.seconds)
         return True
 
     def _run(self, run: KernelRun | GraphRun) -> None:

@@ -40,8 +40,6 @@ class Thread(Runner):
         #: The trie that the thread's blocks ask for. It goes over to it at its next op.
         self.wanted = wanted
         self._active, self._current = active, current
-        #: How many forward accumulators and variable watchers the thread has open.
-        self.accumulators = self.watchers = 0
         #: The blocks that it is in, the innermost last.
         self.scopes: list[Block] = []
         #: How many calls that could be remembered are running. A region may end before the first
@@ -65,7 +63,7 @@ class Thread(Runner):
         if self.is_catching is None:
             if self.wanted is not self.trie:
                 self.switch()
-            self.outside.has_switched(is_forward_mode=bool(self.accumulators))
+            self.outside.has_switched()
             is_wanted = self.trie and not (self.accumulators or self.balance.pause)
             self.is_elsewhere = bool(is_wanted) and modes.are_on_another_device()
             self.is_catching = bool(is_wanted) and not self.is_elsewhere and modes.are_plain()

@@ -91,7 +91,7 @@ class CompilerProcess:
     def _reset(self) -> None:
         self._child: _Child | None = None
         self._timer: threading.Timer | None = None
-        self._changing, self._compiling = Lock(), threading.Lock()
+        self._changing, self._compiling = Lock(), Lock()
 
     def start(self) -> None:
         """Gets the child going, if it is not, and does not wait for it."""

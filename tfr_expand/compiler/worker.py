@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 
 from absl import logging
 
+from eager_hooks.base.atomic import Lock
 from eager_hooks.base.times import times
 from tfr_expand.compiler import compiler_process
 
@@ -33,13 +34,14 @@ class Worker:
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._changed = threading.Condition()
+        self._lock = Lock()  # a condition's own `with` can be interrupted with the lock held
+        self._changed = threading.Condition(self._lock)
         self._jobs: collections.deque[Job] = collections.deque()
         self._thread: threading.Thread | None = None
         self._busy = self._stopping = False
 
     def submit(self, job: Job) -> None:
-        with self._changed:
+        with self._lock:
             self._jobs.append(job)
             if self._thread is None and not self._stopping:
                 self._thread = threading.Thread(target=self._work, name="tfr_expand", daemon=True)
@@ -47,7 +49,7 @@ class Worker:
             self._changed.notify_all()
 
     def wait(self) -> None:
-        with self._changed:
+        with self._lock:
             self._changed.wait_for(lambda: self._stopping or not (self._jobs or self._busy))
 
     def check(self) -> None:
@@ -68,7 +70,7 @@ class Worker:
                     self._busy, job = False, None
 
     def _next(self) -> Job | None:
-        with self._changed:
+        with self._lock:
             self._changed.notify_all()
             self._changed.wait_for(lambda: self._stopping or self._jobs)
             self._busy = not self._stopping
@@ -79,7 +81,7 @@ class Worker:
 
         Only a call into XLA itself has to be waited for: a load, or a compile for an accelerator.
         """
-        with self._changed:
+        with self._lock:
             self._stopping = True
             self._changed.notify_all()
         with _interruptible():

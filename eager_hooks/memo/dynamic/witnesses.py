@@ -39,9 +39,11 @@ class Witness:
         with no_gc, lock:
             _compute(thread)
 
-    def operands(self) -> dict[int, tf.Tensor]:
+    def operands(self) -> dict[Hashable, tf.Tensor]:
         """The values that the call was given, with copies in place of its variables."""
-        values = {n: kernels.scratch_variable(value) for n, value in self._before.items()}
+        values: dict[Hashable, tf.Tensor] = {
+            position: kernels.scratch_variable(value) for position, value in self._before.items()
+        }
         self._before.clear()  # or a write would make yet another copy
         for position, operand in enumerate(self._operands):
             is_missing = type(operand) is LazyTensor and operand._real is operand._array is None
@@ -51,7 +53,7 @@ class Witness:
 
     def confirms(self, template: CallTemplate, operands: Sequence[Operand], sizes: Sizes) -> bool:
         """Runs a template on the call's values, and those of its prelude, and compares."""
-        values = dict[Hashable, tf.Tensor](self.operands().items())
+        values = self.operands()
         values.update((n, on_host(operands[n])) for n in range(len(self._operands), len(operands)))
         constants = [each.at(sizes).tensor for each in template.constants]
         values.update(enumerate(constants, -len(constants)))

@@ -1,25 +1,56 @@
-"""What a fork and the exit of the process ask: every value on the host, and no more use of XLA."""
+"""The end of a thread, a fork, and the exit of the process.
+
+The last two need every value on the host, and no more use of XLA.
+"""
 
 import atexit
 import ctypes
 import gc
 import os
 import sys
+import threading
 import traceback
+from collections.abc import Iterable
 from typing import Any
 
+import tensorflow as tf
+
 from eager_hooks.base.atomic import lock, no_gc
+from eager_hooks.base.patching import Stock, wrap
 from eager_hooks.core.lazy import EagerTensor, LazyTensor
 from eager_hooks.runtime import reasons
 from eager_hooks.runtime.process import runtime
 from eager_hooks.runtime.runner import Runner
 from eager_hooks.runtime.threads import Thread, owner_of
 
+# How often a coordinator that waits for a thread looks whether it has been asked to stop.
+_LOOK_SECONDS = 0.05
+
 
 def install() -> None:
+    wrap(tf.train.Coordinator, "join", _join_promptly)
     atexit.register(_at_exit)
     if hasattr(os, "register_at_fork"):  # a child has none of XLA's threads
         os.register_at_fork(before=lambda: _finish_all(reasons.FORK), after_in_child=_retire)
+
+
+def _join_promptly(
+    stock: Stock,
+    coordinator: tf.train.Coordinator,
+    threads: Iterable[threading.Thread] | None = None,
+    *args: object,
+    **kwargs: object,
+) -> None:
+    """A coordinator that finds a thread alive sleeps for a second.
+
+    The replicas of a `MirroredStrategy` are joined as soon as their function has returned. They are
+    still alive then, since a thread runs its last region as it ends.
+    """
+    threads = list(threads or ())
+    for thread in threads:
+        while thread.is_alive() and not coordinator.should_stop():
+            thread.join(_LOOK_SECONDS)
+    stock(coordinator, threads, *args, **kwargs)
 
 
 def _finish_all(reason: str) -> None:

@@ -170,6 +170,20 @@ def test_logical_devices_strategies_and_numpy_behaviour():
     assert done.stdout.splitlines() == expected
 
 
+def test_a_strategy_never_sleeps_while_its_replica_runs_the_last_region(monkeypatch):
+    strategy, sleeps = tf.distribute.MirroredStrategy(["CPU:0"]), []
+    monkeypatch.setattr(tf.train.Coordinator, "wait_for_stop", lambda *_: sleeps.append(1) or True)
+    tfr_expand.enable(compile="never")
+    try:
+        with counting() as counts:
+            results = [strategy.run(lambda: tf.tanh(X) @ tf.transpose(X)) for _ in range(8)]
+    finally:
+        tfr_expand.disable()
+    assert not sleeps
+    assert counts.ops_in_graphs
+    np.testing.assert_array_equal(results[-1], tf.tanh(X) @ tf.transpose(X))
+
+
 class _Indexable:
     def __init__(self, items):
         self._items = items

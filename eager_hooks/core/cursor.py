@@ -126,6 +126,9 @@ class Cursor:
             for position, slot in edge.sources:
                 source = operands[position]
                 if type(source) is LazyTensor:
+                    is_anothers = source._real is None and source._origin.owner is not self.owner
+                    if is_anothers and mode is OPEN:  # that thread has to deliver it first
+                        return None
                     source = source._twin()
                 elif type(source) is VariableState:
                     holders.append(source.holder())

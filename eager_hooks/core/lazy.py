@@ -54,6 +54,10 @@ class Origin(Protocol):
     error: BaseException | None
 
     @property
+    def owner(self) -> object:
+        """Its thread."""
+
+    @property
     def backend(self) -> Backend: ...
 
     def read(self, tensor: LazyTensor) -> tf.Tensor: ...

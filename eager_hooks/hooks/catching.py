@@ -34,7 +34,7 @@ def catch(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
     if spec.name in folding.SHAPE_OPS or spec.is_shape_arithmetic(given):
         folded = _fold(trie, spec, given)
         if folded is not None:
-            counts.nodes += 1
+            thread.count(1)
             return list(map(fresh_tensor, folded))
     if spec.name in folding.INDEX_OPS:
         raise HostOpError("its operands are computed")
@@ -48,7 +48,7 @@ def catch(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
 
 def _measure(thread: Thread, spec: OpSpec, given: list[Operand]) -> list[Any]:
     results = [measured(thread, each) for each in spec.run(list(map(thread.peek, given)))]
-    counts.nodes += 1
+    thread.count(1)
     counts.ops_on_tf += 1
     if thread.recording:
         thread.recording.add_measured(results)
@@ -106,7 +106,7 @@ def emit(
     except HostOpError:
         thread.cursor.trie.calls.clear()  # templates may hold the op
         raise
-    counts.nodes += 1
+    thread.count(1)
     thread.lose(tuning.NEW_OP_US)
     if thread.cursor.awaited:
         thread.await_checks()

@@ -18,7 +18,6 @@ from eager_hooks.memo.observers import Observer
 from eager_hooks.memo.results import Unbuildable
 from eager_hooks.memo.stand_ins import StandIns
 from eager_hooks.memo.templates import CallTemplate
-from eager_hooks.runtime.metrics import counts
 from eager_hooks.runtime.threads import Thread
 
 _NO_OPERAND = 1 << 60
@@ -41,7 +40,7 @@ class Recording:
         #: How many entries came before its first effect in Python, if it has had one.
         self._before_effect: int | None = None
         self._start = Moment()
-        self._nodes, self._calls_saved = counts.nodes, counts.calls_saved
+        self.nodes = self.calls_saved = 0
 
     def rule_out(self) -> None:
         self._is_pure = False
@@ -106,26 +105,24 @@ class Recording:
         except Unbuildable:
             return None
         leaves = tuple(map(self._number, operands))
-        nodes = counts.nodes - self._nodes
         # With no op, it is there for some effect, unless it gives an operand back as a cast may.
         gives_back = bool(leaves) and min(leaves) >= 0
-        assumptions = self._is_pure and (nodes or gives_back) and self.observer.assumptions()
+        assumptions = self._is_pure and (self.nodes or gives_back) and self.observer.assumptions()
         if not assumptions:
             return None
         constants = self._constants[::-1]
         entries, is_untaped = self._entries, self._is_untaped
-        calls = self.observer.calls + counts.calls_saved - self._calls_saved
         template = CallTemplate(
             self._arity,
             entries,
             constants,
             leaves,
             shape,
-            nodes,
+            self.nodes,
             is_untaped,
             assumptions,
             self._is_measured,
-            calls,
+            self.observer.calls + self.calls_saved,
         )
         return None if self._could_lose_its_effect(template) else template
 

@@ -13,7 +13,6 @@ from eager_hooks.ir.sizes import Sizes
 from eager_hooks.memo import results
 from eager_hooks.memo.assumptions import Assumptions
 from eager_hooks.runtime.additions import KeyFor
-from eager_hooks.runtime.metrics import counts
 from eager_hooks.runtime.threads import Thread
 
 #: What `apply` gives when the call's real Python has to run after all.
@@ -104,8 +103,7 @@ def apply(
             return BLOCKED
         else:
             outputs = _op_by_op(thread, template, operands)
-        counts.nodes += template.nodes
-        counts.calls_saved += template.calls
+        thread.count(template.nodes, template.calls)
         if thread.cursor.awaited:
             thread.await_checks()
     except (tf_private.KernelError, HostOpError) as error:

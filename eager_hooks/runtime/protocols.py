@@ -17,6 +17,9 @@ class Recording(Protocol):
 
     function: Callable[..., Any]
     observer: Any
+    #: Its part of the counters by these names, to which other threads add as well.
+    nodes: int
+    calls_saved: int
 
     def add(
         self, label: Label, operands: Sequence[Operand], made: Sequence[LazyTensor], is_taped: bool

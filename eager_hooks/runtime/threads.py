@@ -21,6 +21,7 @@ from eager_hooks.ir.sizes import Sizes
 from eager_hooks.ir.specs import Signature
 from eager_hooks.runtime import modes, reasons
 from eager_hooks.runtime.additions import Addition, KeyFor
+from eager_hooks.runtime.metrics import counts
 from eager_hooks.runtime.outside_ops import OutsideOps
 from eager_hooks.runtime.protocols import Block, Recording, Tracer
 from eager_hooks.runtime.runner import Runner
@@ -102,8 +103,6 @@ class Thread(Runner):
                     self.cursor = Cursor(self, self.trie)
                     self._forget_region()
                     self._active.append(self)
-                    for thread in self._active:
-                        thread.cursor.shut()
 
     def _leave_trie(self) -> None:
         if self.trie and self.is_own_thread():
@@ -131,11 +130,16 @@ class Thread(Runner):
         return not (self.recording or self.watchers or _tapes_stopped()) and _tapes_idle()
 
     def reopen(self) -> None:
-        """Lets known calls join without the lock, if nothing stands against that."""
+        """Lets known calls join without the lock, if nothing stands against that.
+
+        Such a call claims no variable, so the other threads must be keeping off them all.
+        """
         cursor = self.cursor
         is_quiet = self.is_catching and not (self.busy or self.failure or cursor.awaited)
-        is_alone = len(self._active) == 1
-        if cursor.mode is PENDING and is_quiet and is_alone and self.takes_whole_calls():
+        if cursor.mode is PENDING and is_quiet and self.takes_whole_calls():
+            for thread in self._active:
+                if thread is not self and not thread._keep_off_variables():
+                    return
             cursor.mode = OPEN
 
     def cut(self, reason: str) -> None:
@@ -159,6 +163,15 @@ class Thread(Runner):
             spec = signature.spec
             tf_private.record_gradient(spec.name, inputs, spec.flat_attrs, results, "")
         return results
+
+    def count(self, nodes: int, calls_saved: int = 0) -> None:
+        """Counts ops that it has caught. Those of a trace are none of the program's."""
+        if self.recording:
+            self.recording.nodes += nodes
+            self.recording.calls_saved += calls_saved
+        if not self.tracer:
+            counts.nodes += nodes
+            counts.calls_saved += calls_saved
 
     def access(self, state: VariableState) -> None:
         """Tells the tapes, of either kind, that a trainable variable is in use."""
@@ -197,9 +210,7 @@ class Thread(Runner):
             self.cursor.shut()
             self.raise_failure()
             if len(self._active) > 1:
-                for position, operand in enumerate(operands):
-                    if type(operand) is VariableState:
-                        self.claim(operand, writing=position in template.written)
+                self._take_from_others(template, operands)
             may_cut, self.is_opening = self.is_opening or not self.depth, False
             addition, results = Addition(self, template, operands, op, sizes), None
             addition.find(key_for, may_cut=may_cut, is_whole_call=not self.depth)
@@ -211,6 +222,20 @@ class Thread(Runner):
         return results
 
     # Between threads
+
+    def _keep_off_variables(self) -> bool:
+        """Makes it claim the next variable that it uses. False if it has work on one already."""
+        cursor = self.cursor
+        cursor.shut()
+        is_pending = cursor.mode is PENDING and cursor.holders
+        return not (self.busy or is_pending or any(x.holders for x in self.launches.unsettled))
+
+    def _take_from_others(self, template: Template, operands: Sequence[Operand]) -> None:
+        for position, operand in enumerate(operands):
+            if type(operand) is VariableState:
+                self.claim(operand, writing=position in template.written)
+            else:
+                self.admit(operand)
 
     def drain(self, reason: str) -> None:
         """Runs and settles what is pending, from any thread."""
@@ -301,7 +326,7 @@ class Thread(Runner):
 
 
 def owner_of(tensor: LazyTensor) -> Thread:
-    return tensor._origin.owner  # type: ignore[attr-defined]
+    return tensor._origin.owner  # type: ignore[return-value]
 
 
 _tapes_idle, _tapes_stopped = tf_private.tapes_idle, tf_private.tapes_stopped

@@ -14,6 +14,8 @@ import tfr_expand
 from eager_hooks.base.atomic import lock
 from eager_hooks.ir.graphs import Graph
 from eager_hooks.ir.specs import OpSpec
+from eager_hooks.memo.recordings import Recording
+from eager_hooks.runtime.threads import Thread
 from tests.support import assert_close, computed, counting, fresh, in_graphs, on_xla, run_python
 
 
@@ -82,6 +84,91 @@ def test_a_pending_read_is_not_overtaken_by_another_threads_write():
         old = v * 1.0
         in_a_thread(tfr_expand.op_expansion(compile="always")(lambda: v.assign(v + 5.0) and None))
         assert_close([old, v * 1.0], [np.float32([1]), np.float32([6])])
+
+
+@pytest.fixture
+def helper():
+    """Runs a function on a second thread, which has expansion on and lives on in between."""
+    with ThreadPoolExecutor(1) as pool:
+        tfr_expand.enable(compile="never")
+        try:
+            yield lambda function: pool.submit(function).result()
+        finally:
+            tfr_expand.disable()
+
+
+def long_ways(monkeypatch):
+    """A list that gets each template that this thread adds under the lock."""
+    added, stock, me = [], Thread.add, threading.current_thread()
+
+    def add(thread, template, *args, **kwargs):
+        if threading.current_thread() is me:
+            added.append(template)
+        return stock(thread, template, *args, **kwargs)
+
+    monkeypatch.setattr(Thread, "add", add)
+    return added
+
+
+def test_a_loader_thread_leaves_known_calls_without_the_lock(helper, monkeypatch):
+    ones, w = tf.ones([40]), tf.Variable(tf.zeros([40]))
+
+    def step():
+        batch = helper(lambda: ones * 2.0)
+        total = w + ones
+        total += batch  # a known call, whose operand is still pending in the loader's region
+        for _ in range(20):
+            total = total + ones
+        w.assign(total)
+        return total.numpy()[0]
+
+    helper(lambda: [(ones * 2.0).numpy() for _ in range(3)])  # or its ops would run at once
+    totals = [step() for _ in range(10)]
+    added = long_ways(monkeypatch)
+    with counting() as grown:
+        totals.append(step())
+    assert totals == [23.0 * n for n in range(1, 12)]
+    assert len(added) <= 3 and grown.ops_in_graphs > 20
+
+
+def test_threads_whose_calls_are_known_take_turns_on_a_variable(helper):
+    ones, v = tf.ones([40]), tf.Variable(tf.zeros([40]))
+
+    def begin():
+        return ones + ones
+
+    def write():
+        v.assign_add(ones)
+
+    def read():
+        return v + ones
+
+    with counting() as grown:
+        for turn in range(12):
+            begin(), helper(begin)  # with no variable yet, either may go on without the lock
+            before = read()
+            helper(write)
+            between = read()
+            theirs = helper(read)
+            begin(), write()
+            found = [x.numpy()[0] - 2 * turn for x in (before, between, theirs, helper(read))]
+            assert found == [1.0, 2.0, 2.0, 3.0]
+    assert grown.ops_in_graphs
+
+
+def test_a_remembered_call_does_not_count_the_ops_of_other_threads(helper, monkeypatch):
+    ones, stock = tf.ones([40]), Recording.template
+
+    def template(recording, result):
+        if threading.current_thread() is threading.main_thread():
+            helper(lambda: [ones + ones for _ in range(5)])
+        return stock(recording, result)
+
+    monkeypatch.setattr(Recording, "template", template)
+    for _ in range(4):
+        with counting() as grown:
+            tf.tanh(ones).numpy()
+    assert grown.nodes == 1 and grown.calls_saved
 
 
 def test_a_tape_survives_another_thread_reading_under_it():

@@ -26,7 +26,6 @@ from eager_hooks.memo.dynamic.templates import DynamicTemplate, Pattern, Prelude
 from eager_hooks.memo.dynamic.witnesses import Witness
 from eager_hooks.memo.recordings import Recording
 from eager_hooks.memo.templates import CallTemplate
-from eager_hooks.runtime.metrics import counts
 from eager_hooks.runtime.process import current
 from eager_hooks.runtime.threads import Thread
 
@@ -189,7 +188,7 @@ class Tracer(Recording):
         self, args: Sequence[Any], kwargs: Mapping[str, Any], numbers: Sequence[Dim]
     ) -> DynamicTemplate:
         """`numbers` is what the numbers of a call have to be, in terms of the sample's symbols."""
-        thread, nodes, calls_saved = self._traced.thread, counts.nodes, counts.calls_saved
+        thread = self._traced.thread
         tf_private.context().zeros_cache().flush()
         try:
             thread.recording = thread.tracer = self
@@ -197,11 +196,10 @@ class Tracer(Recording):
             with self.observer:
                 result = self.function(*args, **kwargs)
             assert self._real.template
-            counts.nodes = nodes + self._real.template.nodes
+            self.nodes = self._real.template.nodes
             plain = self.template(result)
         finally:
             thread.recording = thread.tracer = None
-            counts.nodes, counts.calls_saved = nodes, calls_saved
         if plain is None or not self._real.agrees(plain, self._value):
             raise Untraceable("it does something else where sizes are unknown")
         plain = _with_static_ops(plain, self._real.template)

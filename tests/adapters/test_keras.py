@@ -239,3 +239,41 @@ def test_a_strategy_is_noticed():
         return step, lambda: scopes.append(1)
 
     check(build, skips=layers.ReLU.call)
+
+
+class _Decay(keras.optimizers.schedules.LearningRateSchedule):
+    start, calls = 0.1, 0
+
+    def __call__(self, count):
+        self.calls += 1
+        return self.start / (tf.cast(count, tf.float32) + self.calls)
+
+
+def _warm_up():
+    return keras.optimizers.schedules.CosineDecay(0.01, 50, warmup_target=0.1, warmup_steps=9)
+
+
+BRANCHING = {
+    "the user's schedule": lambda: keras.optimizers.Adam(_Decay()),
+    "the user's function": lambda: keras.optimizers.SGD(lambda: tf.constant(np.random.rand() / 9)),
+    "a warm-up": lambda: keras.optimizers.RMSprop(_warm_up()),
+    "accumulation": lambda: keras.optimizers.Adam(gradient_accumulation_steps=2),
+    "averages": lambda: keras.optimizers.Adam(use_ema=True, ema_overwrite_frequency=3),
+    "a look at the schedule": lambda: keras.optimizers.Adafactor(_Decay()),
+}
+
+
+@pytest.mark.parametrize("kind", BRANCHING)
+def test_the_loops_of_an_optimizers_step_are_remembered_where_the_whole_cannot_be(kind):
+    def build():
+        optimizer, weights = BRANCHING[kind](), [keras.Variable(X), keras.Variable(X[0])]
+
+        def step():
+            for _ in range(4):
+                optimizer.apply([tf.sin(each) for each in weights], weights)
+            return [each.value * 1.0 for each in weights]
+
+        changes = setting(optimizer._learning_rate, "start", 0.3), setting(optimizer, "epsilon", 1)
+        return step, *changes, setting(optimizer, "_learning_rate", 0.05)
+
+    check(build, skips=type(BRANCHING[kind]()).update_step)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -22,6 +23,12 @@ from eager_hooks.memo.adapters.tf_functions import functions_of
 from eager_hooks.runtime.process import current
 
 _NOT_OPS = ("convert_to_", "deserialize", "get", "is_tensor", "ndim", "serialize", "shape")
+# The loops in an optimizer's step, each with the place of its variables among its arguments.
+_LOOPS = {
+    "_backend_update_step": 2,
+    "_backend_increment_gradient_accumulators": 2,
+    "_update_model_variables_moving_average": 1,
+}
 _ATTENTION = keras_private.MultiHeadAttention
 _global_state = keras_private.global_state
 
@@ -33,6 +40,7 @@ class Keras(Library):
         unread=r"_self_.*|_tracke[dr]|_(in|out)bound_nodes|_auto_config|_build_shapes_dict|"
         r"_?compiled?_.*|history|loss|optimizer|(predict|test|train)_function",
         keeper="_tracker",
+        callback="_learning_rate",
     )
 
     def state(self) -> Hashable | None:
@@ -57,13 +65,24 @@ class Keras(Library):
         """An object that is about to be built is not worth one."""
         return None if owner.__dict__.get("built") is False else snapshot_of(owner, self.anatomy)
 
-    def reads_of_apply(self, args: Args, kwargs: Kwargs) -> Sequence[Any] | None:
-        """An optimizer looks its variables up by identity. Those it knows are in its snapshot."""
-        if len(args) != 3 or not isinstance(args[2], list | tuple):
+    def reads_of_step(self, args: Args, kwargs: Kwargs, place: int = 2) -> Sequence[Any] | None:
+        """For a method of an optimizer that takes a list of variables as `args[place]`.
+
+        An optimizer looks them up by identity. Those it knows are in its snapshot.
+        """
+        if len(args) <= place or not isinstance(args[place], list | tuple):
             return self.reads(args, kwargs)
-        inner = [getattr(variable, "_value", variable) for variable in args[2]]
-        names = [getattr(variable, "_unique_id", None) for variable in inner]
-        return self.reads((*args[:2], keys.Plain(names)), kwargs) if all(names) else None
+        inner = [getattr(variable, "_value", variable) for variable in args[place]]
+        names = keys.Plain([getattr(variable, "_unique_id", None) for variable in inner])
+        given = *args[:place], names, *args[place + 1 :]
+        return self.reads(given, kwargs) if all(names) else None
+
+    def reads_of_loop(self, args: Args, kwargs: Kwargs, place: int) -> Sequence[Any] | None:
+        """Only once the step cannot be remembered whole: its schedule is the user's, say, or it
+        branches on its count. To record both would slow the first steps of every other program."""
+        thread = current.thread
+        may_be_whole = thread.keeps_sizes or thread.recording
+        return None if may_be_whole else self.reads_of_step(args, kwargs, place)
 
     def remembered_layer(self, method: Function) -> Handler:
         """For `Layer.__call__`.
@@ -109,7 +128,11 @@ def install(keras: types.ModuleType) -> None:
         divert(method, library.remembered_layer if is_base else library.remembered_method)
     library.remember_methods(keras.Loss, "__call__")
     library.remember_methods(keras.Metric, "__call__", "reset_state", "result", "update_state")
-    library.remember_methods(keras_private.BaseOptimizer, "apply", reads=library.reads_of_apply)
+    optimizer = keras_private.BaseOptimizer
+    library.remember_methods(optimizer, "apply", reads=library.reads_of_step)
+    for name, place in _LOOPS.items():
+        reads = functools.partial(library.reads_of_loop, place=place)
+        library.remember_methods(optimizer, name, reads=reads)
     modules = keras.activations, keras.losses, keras.metrics, keras.ops, keras.ops.image
     functions = functions_of(modules)
     library.remember_functions(f for f in functions if not f.__name__.startswith(_NOT_OPS))

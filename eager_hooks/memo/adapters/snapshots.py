@@ -45,13 +45,18 @@ _ATTRIBUTE = "_tfr_expand_snapshots"
 class Anatomy:
     """What a snapshot must know of one library's objects."""
 
-    def __init__(self, package: str, *, unread: str, keeper: str | None = None) -> None:
+    def __init__(
+        self, package: str, *, unread: str, keeper: str | None = None, callback: str | None = None
+    ) -> None:
         """`unread` matches the attributes that no call looks into.
 
         `keeper` is an attribute whose private value can hold an object's snapshots. They often lead
         back to their object, so a table of ours would keep it alive for good.
+
+        `callback` is an attribute whose value the library only calls. If that runs the user's code,
+        there is no need to look inside: a call that gets there is never remembered.
         """
-        self.package, self.keeper = package, keeper
+        self.package, self.keeper, self.callback = package, keeper, callback
         #: How the modules of the library's own classes begin.
         self.prefix = f"{package}.src."
         pattern = re.compile(unread)
@@ -140,7 +145,18 @@ class _Walk:
         self.names += names
         if type(keeper := attributes.get(self._anatomy.keeper or "")) is threading.local:
             self.locals.append(keeper)
+        callback = self._anatomy.callback
+        if callback in attributes and self._is_the_users(attributes[callback]):
+            names.remove(callback)
         return map(attributes.get, names)
+
+    def _is_the_users(self, callee: object) -> bool:
+        if self._anatomy.owns(kind := type(callee)):
+            return False
+        function = callee if kind is types.FunctionType else kind.__call__
+        return type(function) is types.FunctionType and sites.is_users(
+            function.__code__.co_filename
+        )
 
     def _require_a_librarys(self, kind: type) -> None:
         package = str(kind.__module__).partition(".")[0]

@@ -277,3 +277,23 @@ def test_the_loops_of_an_optimizers_step_are_remembered_where_the_whole_cannot_b
         return step, *changes, setting(optimizer, "_learning_rate", 0.05)
 
     check(build, skips=type(BRANCHING[kind]()).update_step)
+
+
+def test_the_operators_of_a_variable_are_remembered():
+    def build():
+        online, target = keras.Variable(X), keras.Variable(X * 2.0)
+
+        def step():
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum((online - target) ** 2 + -online)
+            online.assign_sub(0.1 * tape.gradient(loss, online))
+            return loss, target.assign(0.9 * target + online / 10), online > 0.0
+
+        def in_a_stateless_scope():
+            with keras.StatelessScope([(online, X * 3.0)]):
+                target.assign(0.9 * target + online / 10)
+                np.testing.assert_array_equal(-online, X * -3.0)
+
+        return step, in_a_stateless_scope, setting(target, "trainable", False)
+
+    check(build, skips=keras.Variable._direct_assign)

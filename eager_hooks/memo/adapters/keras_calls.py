@@ -7,6 +7,8 @@ import types
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import tensorflow as tf
+
 from eager_hooks.base.patching import Handler, divert
 from eager_hooks.memo import keys
 from eager_hooks.memo.adapters import keras_private, keras_wrapper
@@ -23,6 +25,9 @@ from eager_hooks.memo.adapters.tf_functions import functions_of
 from eager_hooks.runtime.process import current
 
 _NOT_OPS = ("convert_to_", "deserialize", "get", "is_tensor", "ndim", "serialize", "shape")
+# A slice is left out, for the closure that TensorFlow hangs on it.
+_OPERATORS = tf.Tensor.OVERLOADABLE_OPERATORS - {"__getitem__"}
+_OF_VARIABLES = ("assign", "assign_add", "assign_sub", *_OPERATORS)
 # The loops in an optimizer's step, each with the place of its variables among its arguments.
 _LOOPS = {
     "_backend_update_step": 2,
@@ -133,6 +138,7 @@ def install(keras: types.ModuleType) -> None:
     for name, place in _LOOPS.items():
         reads = functools.partial(library.reads_of_loop, place=place)
         library.remember_methods(optimizer, name, reads=reads)
+    library.remember_functions(library.methods(keras_private.BaseVariable, *_OF_VARIABLES))
     modules = keras.activations, keras.losses, keras.metrics, keras.ops, keras.ops.image
     functions = functions_of(modules)
     library.remember_functions(f for f in functions if not f.__name__.startswith(_NOT_OPS))

@@ -6,6 +6,7 @@ from eager_hooks.base.tf_private import find
 global_state = find("keras.src.backend.common.global_state")
 find(global_state.__name__, "GLOBAL_STATE_TRACKER")
 BaseOptimizer = find("keras.src.optimizers.base_optimizer", "BaseOptimizer")
+BaseVariable = find("keras.src.backend.common.variables", "Variable")
 Layer = find("keras.src.layers.layer", "Layer")
 MultiHeadAttention = find("keras.src.layers", "MultiHeadAttention")
 Variable = find("keras.src.backend", "Variable")

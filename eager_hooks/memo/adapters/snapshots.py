@@ -153,10 +153,8 @@ class _Walk:
     def _is_the_users(self, callee: object) -> bool:
         if self._anatomy.owns(kind := type(callee)):
             return False
-        function = callee if kind is types.FunctionType else kind.__call__
-        return type(function) is types.FunctionType and sites.is_users(
-            function.__code__.co_filename
-        )
+        called = callee if kind is types.FunctionType else kind.__call__
+        return type(called) is types.FunctionType and sites.is_users(called.__code__.co_filename)
 
     def _require_a_librarys(self, kind: type) -> None:
         package = str(kind.__module__).partition(".")[0]

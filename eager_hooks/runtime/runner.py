@@ -1,6 +1,7 @@
 """Runs a thread's pending region on the best tier that it has, and keeps errors for their turn."""
 
 import abc
+import contextlib
 import threading
 from collections.abc import Callable
 from typing import ClassVar, TypeVar
@@ -119,10 +120,12 @@ class Runner(abc.ABC):
 
     def finish_quietly(self, reason: str) -> None:
         """The same from any thread. An error waits for the runner's own to go on."""
-        with self._running:
+        is_a_visit = not self.is_own_thread()
+        # Its own thread must not hold this when it takes the lock back after a run.
+        with self._running if is_a_visit else contextlib.nullcontext():
             was_visited = self._is_visited
             try:
-                self._is_visited = not self.is_own_thread()
+                self._is_visited = is_a_visit
                 if self.failure:
                     return
                 # Its own thread may be in the middle of using a tape's piece.

@@ -16,7 +16,16 @@ from eager_hooks.ir.graphs import Graph
 from eager_hooks.ir.specs import OpSpec
 from eager_hooks.memo.recordings import Recording
 from eager_hooks.runtime.threads import Thread
-from tests.support import assert_close, computed, counting, fresh, in_graphs, on_xla, run_python
+from tests.support import (
+    assert_close,
+    computed,
+    counting,
+    fresh,
+    in_graphs,
+    on_xla,
+    run_code,
+    run_python,
+)
 
 
 def is_caught():
@@ -169,6 +178,35 @@ def test_a_remembered_call_does_not_count_the_ops_of_other_threads(helper, monke
         with counting() as grown:
             tf.tanh(ones).numpy()
     assert grown.nodes == 1 and grown.calls_saved
+
+
+def test_a_thread_may_be_asked_for_a_tensor_while_it_runs_its_last_region():
+    """In a process of its own, since the fault is a deadlock."""
+    done = run_code(
+        """
+        import faulthandler, threading, time, tensorflow as tf, tfr_expand
+        from eager_hooks.runtime.on_tensorflow import GraphRun
+
+        def slowly(run, stock=GraphRun.__call__):
+            is_ending.set()
+            time.sleep(0.2)
+            stock(run)
+
+        def work():
+            for _ in range(5):
+                (ones + ones).numpy()
+            GraphRun.__call__ = slowly
+            results.append(ones + ones)
+
+        tfr_expand.enable(compile="never")
+        ones, results, is_ending = tf.ones([40]), [], threading.Event()
+        faulthandler.dump_traceback_later(60, exit=True)
+        threading.Thread(target=work).start()
+        is_ending.wait()
+        print(results[0].numpy()[0])
+        """
+    )
+    assert done.stdout.split() == ["2.0"]
 
 
 def test_a_tape_survives_another_thread_reading_under_it():

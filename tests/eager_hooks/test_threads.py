@@ -17,6 +17,7 @@ from eager_hooks.ir.specs import OpSpec
 from eager_hooks.memo.recordings import Recording
 from eager_hooks.runtime.threads import Thread
 from tests.support import (
+    ROOT,
     assert_close,
     computed,
     counting,
@@ -217,6 +218,20 @@ def test_a_tape_survives_another_thread_reading_under_it():
             assert in_a_thread(square.numpy) == [4.0]
             cube = square * v
         assert (in_a_thread(lambda: tape.gradient(cube, v)) * 1.0).numpy() == [12.0]
+
+
+@pytest.mark.parametrize(
+    ("rounds", "option"),
+    [(15, "compile=never")]
+    + [
+        pytest.param(200, option, marks=pytest.mark.long)
+        for option in ("compile=auto", "compile=always", "errors=deferred")
+    ],
+)
+def test_a_crowd_of_threads_gets_eagers_results(rounds, option):
+    done = run_python("-m", "tests.eager_hooks.crowd", rounds, option, cwd=ROOT)
+    ops_in_graphs, ops_on_xla = map(int, done.stdout.split())
+    assert ops_on_xla if option == "compile=always" else ops_in_graphs
 
 
 def test_generators_may_leave_their_blocks_in_any_order():

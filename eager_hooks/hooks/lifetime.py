@@ -10,11 +10,9 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Iterable
 from typing import Any
 
-import tensorflow as tf
-
+from eager_hooks.base import tf_private
 from eager_hooks.base.atomic import lock, no_gc
 from eager_hooks.base.patching import Stock, wrap
 from eager_hooks.core.lazy import EagerTensor, LazyTensor
@@ -23,34 +21,20 @@ from eager_hooks.runtime.process import runtime
 from eager_hooks.runtime.runner import Runner
 from eager_hooks.runtime.threads import Thread, owner_of
 
-# How often a coordinator that waits for a thread looks whether it has been asked to stop.
-_LOOK_SECONDS = 0.05
-
 
 def install() -> None:
-    wrap(tf.train.Coordinator, "join", _join_promptly)
+    wrap(tf_private.ReplicaThread, "is_alive", _is_replica_alive)
     atexit.register(_at_exit)
     if hasattr(os, "register_at_fork"):  # a child has none of XLA's threads
         os.register_at_fork(before=lambda: _finish_all(reasons.FORK), after_in_child=_retire)
 
 
-def _join_promptly(
-    stock: Stock,
-    coordinator: tf.train.Coordinator,
-    threads: Iterable[threading.Thread] | None = None,
-    *args: object,
-    **kwargs: object,
-) -> None:
-    """A coordinator that finds a thread alive sleeps for a second.
-
-    The replicas of a `MirroredStrategy` are joined as soon as their function has returned. They are
-    still alive then, since a thread runs its last region as it ends.
-    """
-    threads = list(threads or ())
-    for thread in threads:
-        while thread.is_alive() and not coordinator.should_stop():
-            thread.join(_LOOK_SECONDS)
-    stock(coordinator, threads, *args, **kwargs)
+def _is_replica_alive(stock: Stock, replica: Any) -> bool:
+    """A `MirroredStrategy` asks as soon as a replica's function has returned, and sleeps for a
+    second if the answer is yes. It would be, since a thread runs its last region as it ends."""
+    if replica.done and replica is not threading.current_thread():
+        replica.join()
+    return stock(replica)
 
 
 def _finish_all(reason: str) -> None:

@@ -97,6 +97,9 @@ SWEEP_BYTES = 1 << 23
 #: The new objects between two full collections: more than warming up and a first compile make
 #: (the dip of `transformer_train`).
 FULL_COLLECTION_OBJECTS = 1_000_000
+#: The share of Linux's memory mappings past which executables are unloaded, and how many one op is
+#: expected to take (t5 in `make ecosystem`, with `compile="always"`).
+MAPPINGS_SHARE, MAPPINGS_PER_OP = 0.8, 2
 #: The lines in each of the report's tallies.
 MAX_TALLIES = 4096
 

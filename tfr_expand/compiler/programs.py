@@ -25,7 +25,7 @@ from eager_hooks.base.times import QuietTimes
 from eager_hooks.ir import kernels
 from eager_hooks.ir.graphs import Graph
 from eager_hooks.ir.region import Op, Region
-from tfr_expand.compiler import compiler_process, costs
+from tfr_expand.compiler import compiler_process, costs, mappings
 from tfr_expand.compiler.context import Context, may_compile_later
 from tfr_expand.compiler.fallbacks import Fallbacks
 from tfr_expand.compiler.scheduler import Bid, scheduler
@@ -201,17 +201,18 @@ class Program:
 
     def compile(self, verdict: Verdict | None = None, *, tries_all: bool = False) -> None:
         """On the compiler's thread, unless every region is to be compiled."""
-        if self._always:
-            self._count_compile()
-        else:
+        if not self._always:
             self.state = State.COMPILING
             if not (verdict or self._context.is_remote):
                 with contextlib.suppress(OSError):  # the build will find out for itself
                     compiler_process.start()  # it gets ready while the rules are imported
+        elif not self.is_compiled:
+            self._count_compile()
         start = time.perf_counter()
         try:
             from tfr_expand.compiler.compiled import Compiled
 
+            _make_room_for(self.region)
             with tf.profiler.experimental.Trace(f"compile {self.name}"):
                 wants_best = tries_all or bool(scheduler.waiters)
                 compiled = Compiled(self._builder(), verdict, self._fallbacks, tries_all=wants_best)
@@ -228,6 +229,12 @@ class Program:
             self._become(State.COMPILED)
             if compiled.is_provisional:
                 self._bid_for(functools.partial(self.compile, tries_all=True))
+
+    def unload(self) -> None:
+        """Frees its executables. It gets them again, usually from disk, if it goes on running."""
+        self.compiled = None
+        if not self._always:
+            self._become(State.GRAPH)
 
     def _builder(self) -> Builder:
         from tfr_expand.compiler.partitioned import builder_for
@@ -250,8 +257,10 @@ class Program:
     # On XLA
 
     def __call__(self, ok: Array, inputs: Sequence[Array]) -> list[Array] | None:
+        if self.compiled is None and self._always:
+            self.compile()
         compiled = self.compiled
-        if compiled is None:  # a second compile has just failed
+        if compiled is None:  # it has just been unloaded, or a second compile has failed
             return None
         if self._options.verify and (difference := compiled.verify(ok, inputs)):
             self.failure = str(difference)
@@ -291,3 +300,14 @@ class Program:
         is_often = self._trips >= max(tuning.MAX_TRIPS, tuning.MAX_TRIPPED_SHARE * self.xla_runs)
         if is_often and self._has_graph and self.is_compiled:
             self._become(State.LOST)
+
+
+def _make_room_for(region: Region) -> None:
+    """Unloads the older half of the executables, as often as it takes."""
+    while not mappings.have_room_for(ops_to_compile(region)):
+        alive = (reference() for reference in programs.valuerefs())  # another thread may add one
+        loaded = [each for each in alive if each and each.compiled and each.is_compiled]
+        if not loaded:
+            raise mappings.NoRoom
+        for program in loaded[: (len(loaded) + 1) // 2]:
+            program.unload()

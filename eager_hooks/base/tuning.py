@@ -111,8 +111,8 @@ YARDSTICK_US = 20.0
 PACE_INTERVAL_SECONDS, PACE_SAMPLES = 0.05, 8
 #: In eager: a call of a Python function inside a library, and the dispatch of an op.
 PYTHON_CALL_US, DISPATCH_US = 1.4, 5
-#: The rate at which eager writes results to fresh memory, where a graph reuses it (`heat_stencil`).
-FRESH_BYTES_PER_SECOND = 1e10
+#: What eager takes to write results to fresh memory, where a graph reuses it (`heat_stencil`).
+FRESH_BYTE_US = 1e-4
 #: Ours outside the lock: for each such call that is saved, for an op that is caught and runs alone
 #: (`tree_rnn`), for one that is left to TensorFlow, and for a cut.
 HOT_CALL_US, LONG_WAY_US, PLAIN_OP_US, AROUND_CUT_US = 0.08, 90, 6, 15

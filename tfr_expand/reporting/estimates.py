@@ -61,7 +61,7 @@ def _kernel_seconds(program: AnyProgram, us: float) -> float:
     best, call = program.tensorflow_seconds, us * tuning.GRAPH_CALL_US
     in_a_graph = best if best < tuning.SMALL_GRAPH_CALLS * call else graph_seconds(program)
     size = bytes_of(program, (type_ for op, _ in program.region.nodes for type_ in op.results))
-    return max(in_a_graph - call, 0.0) + size / tuning.FRESH_BYTES_PER_SECOND
+    return max(in_a_graph - call, 0.0) + us * tuning.FRESH_BYTE_US * size
 
 
 def _spent(counters: Mapping[str, int], quiet_graphs: float, us: float) -> Spent:

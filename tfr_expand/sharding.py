@@ -9,6 +9,7 @@ from jax.sharding import PartitionSpec
 
 from eager_hooks import api as hooks
 from eager_hooks.base import tf_private
+from eager_hooks.base.atomic import once
 from eager_hooks.base.patching import divert
 from eager_hooks.ir.region import Layout
 from tfr_expand import options
@@ -83,7 +84,7 @@ def _layout(spec: Any, shape: tf.TensorShape, mesh: Any) -> Layout:
 _encoded = functools.lru_cache(maxsize=256)(layouts.encode)
 
 
-@functools.cache
+@once
 def _mend_gradient() -> None:
     """TensorFlow's gradient of `XlaSharding` marks a node of the graph, so it fails in eager."""
 

@@ -6,6 +6,7 @@ be C code, which an interrupt cannot cut short.
 
 import _signal  # `signal` wraps these in slow enum lookups
 import _thread
+import functools
 import gc
 import os
 import signal
@@ -38,6 +39,20 @@ _acquire, _release = Lock.acquire, Lock._release_save  # type: ignore[attr-defin
 
 #: Held while any thread's pending region, or any variable's state, is looked at or changed.
 lock: Any = Lock()
+
+
+def once(setup: Callable[..., T]) -> Callable[..., T]:
+    """`functools.cache`, but a thread that comes meanwhile waits, and does not set up again."""
+    guard, cached = Lock(), functools.cache(setup)
+
+    @functools.cache
+    @functools.wraps(setup)
+    def guarded(*args: object) -> T:
+        with guard:
+            return cached(*args)
+
+    return guarded
+
 
 # With this many new objects, the collector is overdue. By default it runs at 700 to 2,000.
 _OVERDUE_OBJECTS = 100_000

@@ -94,9 +94,9 @@ MAX_NODES, MAX_ENTRIES = 65_536, 16_384
 MAX_INLINED_VALUES = 1 << 15
 #: Tapes look for values that no gradient can need once they have saved so many bytes at cuts.
 SWEEP_BYTES = 1 << 23
-#: The new objects between two full collections: more than warming up and a first compile make
-#: (the dip of `transformer_train`).
-FULL_COLLECTION_OBJECTS = 1_000_000
+#: The new objects for which the first full collection is put off: about what warming up makes
+#: (the dips of `transformer_train` and `tf_keras_deep`).
+WARM_UP_OBJECTS = 180_000
 #: The share of Linux's memory mappings past which executables are unloaded, and how many one op is
 #: expected to take (t5 in `make ecosystem`, with `compile="always"`).
 MAPPINGS_SHARE, MAPPINGS_PER_OP = 0.8, 2

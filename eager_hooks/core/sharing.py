@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from eager_hooks.base import tf_private
+from eager_hooks.base.atomic import once
 from eager_hooks.base.patching import Stock, wrap
 from eager_hooks.core.lazy import BARRED, attributes
 from eager_hooks.ir import kernels, ranges
@@ -22,7 +23,7 @@ _VIEWS = frozenset({"Bitcast", "PreventGradient"})
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 
 
-@functools.cache
+@once
 def install() -> None:
     """Comes before the other hooks, since a program may share tensors before its first block."""
     tf_private.EagerTensorBase._is_shared = False

@@ -1,15 +1,13 @@
 """Puts every hook in place, for good: lazy tensors outlive the block that made them."""
 
-import functools
-import gc
 from typing import Any
 
-from eager_hooks.base import tf_private, tuning
-from eager_hooks.base.atomic import lock, no_gc, uninterrupted
+from eager_hooks.base import tf_private
+from eager_hooks.base.atomic import lock, no_gc, once, uninterrupted
 from eager_hooks.base.patching import Stock, wrap
 from eager_hooks.core import operands, variables
 from eager_hooks.core.lazy import all_real
-from eager_hooks.hooks import asserts, executor, host, lifetime, natives, tapes
+from eager_hooks.hooks import asserts, collector, executor, host, lifetime, natives, tapes
 from eager_hooks.memo import gradients
 from eager_hooks.memo.adapters import imports, tf_arrays, tf_functions, tf_operators, tf_random
 from eager_hooks.memo.dynamic import tracers
@@ -40,10 +38,10 @@ def install() -> None:
     imports.adapt_imported()
 
 
-@functools.cache
+@once
 def _hook_tensorflow() -> None:
+    collector.put_off_full_collection()
     with no_gc, lock, uninterrupted():
-        _space_full_collections()
         for module in _HOOKS:
             module.install()
         wrap(tf_private.FuncRegistry, "__call__", _call_back)
@@ -53,19 +51,6 @@ def _hook_tensorflow() -> None:
         if _has_functions():
             for tensor in variables.captured_by_datasets():
                 host.escape(tensor)
-
-
-def _space_full_collections() -> None:
-    """Keeps our first objects from setting off a full collection, which takes a third of a second.
-
-    CPython makes one when the heap has grown by a quarter since the last, and TensorFlow's import
-    leaves that overdue.
-    """
-    young, middle, old = gc.get_threshold()
-    if young and middle:
-        gc.set_threshold(
-            young, middle, max(old, tuning.FULL_COLLECTION_OBJECTS // (young * middle))
-        )
 
 
 def _has_functions() -> bool:

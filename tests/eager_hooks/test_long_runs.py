@@ -13,7 +13,7 @@ import tfr_expand
 from eager_hooks.base import tuning
 from eager_hooks.runtime import scopes
 from eager_hooks.runtime.process import current
-from tests.support import assert_close, counting, fresh, in_graphs, on_xla
+from tests.support import assert_close, counting, fresh, in_graphs, on_xla, run_code
 
 
 def sizes(short, long):
@@ -126,3 +126,18 @@ def test_ops_that_no_tape_needs_do_not_keep_their_results(where):
                 simulate(loss)
             assert [each() for each in results[:-1]] == [None] * 9 and current.thread.tapes.piece
             assert float(tape.gradient(loss, w)) == pytest.approx(float(loss) / 2)
+
+
+@pytest.mark.skipif(not gc.get_threshold()[2], reason="this Python has no full collections")
+def test_only_the_first_full_collection_is_put_off():
+    done = run_code(
+        """
+        import gc, tensorflow as tf, tfr_expand
+        theirs = gc.get_threshold()
+        with tfr_expand.op_expansion():
+            was_higher = gc.get_threshold()[2] > theirs[2]
+            kept = [[] for _ in range(600_000)]
+            print(was_higher, gc.get_threshold() == theirs)
+        """
+    )
+    assert done.stdout == "True True\n"

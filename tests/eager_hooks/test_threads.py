@@ -375,3 +375,32 @@ def test_one_threads_kernel_or_graph_does_not_hold_up_anothers_ops(tier, monkeyp
         for _ in range(3):
             tf.cosh(x).numpy()
     assert went_on == ([2.0, 3.0] if tier == "kernel" else [2.0])
+
+
+def test_threads_whose_first_blocks_begin_together_find_all_set_up_once(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import time\n"
+        "import tensorflow as tf\n"
+        "from tfr_expand import Composite\n"
+        "time.sleep(0.3)\n"
+        "Composite('Tanh')(lambda x: x + 1.0)\n"
+    )
+    done = run_code(
+        """
+        import threading, time, tensorflow as tf, tfr_expand
+        from concurrent.futures import ThreadPoolExecutor
+        from eager_hooks.hooks import executor
+        installs, install, together = [], executor.install, threading.Barrier(4)
+        executor.install = lambda: (installs.append(time.sleep(0.3)), install())
+
+        def work(options):
+            together.wait()
+            with tfr_expand.op_expansion(**options):
+                return float(tf.tanh(tf.constant(2.0)))
+
+        with ThreadPoolExecutor(4) as pool:
+            print(*pool.map(work, [{}, {}, {}, {"compile": "never"}]), len(installs))
+        """,
+        TF_MLIR_TFR_LIB_DIR=str(tmp_path / "slow.py"),
+    )
+    assert done.stdout == "3.0 3.0 3.0 3.0 1\n"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from eager_hooks import api as hooks
+from eager_hooks.base.atomic import once
 from eager_hooks.base.tf_private import find_op_def
 from eager_hooks.ir.schemas import Schema, schema
 from tfr_expand.composites import gradients, registry, specs
@@ -106,7 +107,7 @@ def _conflict(held: Any, op_def: Any, *, overrides: bool) -> str:
     )
 
 
-@functools.cache
+@once
 def _install() -> None:
     """A program that defines no composite of its own gets none of these hooks."""
     for module in (called_functions, gradients, registration):

@@ -14,6 +14,7 @@ from types import ModuleType
 
 from absl import logging
 
+from eager_hooks.base.atomic import Lock
 from tfr_expand.composites import registry
 from tfr_expand.frontend import tfr_compat
 
@@ -22,6 +23,8 @@ FOLDER_VARIABLE = "TF_MLIR_TFR_LIB_DIR"
 
 #: The values of that variable that have been loaded, or are being.
 _seen: set[str] = set()
+#: Keeps other threads from running ops that a library is about to replace.
+_loading = Lock()
 
 
 class NoSourceError(ValueError):
@@ -30,10 +33,13 @@ class NoSourceError(ValueError):
 
 def load_users() -> None:
     """Loads the other installed libraries and the one that the environment names, once each."""
-    _load_installed()
-    path = os.environ.get(FOLDER_VARIABLE)
-    if not path or path in _seen:
-        return
+    with _loading:
+        _load_installed()
+        if (path := os.environ.get(FOLDER_VARIABLE)) and path not in _seen:
+            _load_named(path)
+
+
+def _load_named(path: str) -> None:
     _seen.add(path)
     try:
         with _yielding_to_the_program():

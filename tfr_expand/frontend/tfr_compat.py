@@ -14,6 +14,7 @@ import tensorflow as tf
 from absl import flags
 
 from eager_hooks.base import tf_private
+from eager_hooks.base.atomic import once
 from eager_hooks.base.patching import wrap
 from eager_hooks.base.tf_private import find
 from eager_hooks.ir.schemas import schema
@@ -24,7 +25,7 @@ _PACKAGE = "tensorflow.compiler.mlir.tfr"
 _TEMPLATE_FLAGS = ("output", "gen_register_op")
 
 
-@functools.cache
+@once
 def install(composite: type) -> None:
     """`composite` is the decorator that those files import."""
     _add_module(_PACKAGE)

@@ -18,6 +18,7 @@ from absl import logging
 
 from eager_hooks import api as hooks
 from eager_hooks.base import tf_private
+from eager_hooks.base.atomic import once
 from eager_hooks.ir import folding, kernels, schemas
 from eager_hooks.ir.region import Attrs, Function, Literal, Op, Region
 from eager_hooks.ir.specs import Kinds
@@ -187,7 +188,7 @@ def _check_shapes_follow_from_types(region: Region) -> None:
         raise NotImplementedError("the value of an input decides a shape")
 
 
-@functools.cache
+@once
 def _declared(op: str) -> str:
     """The name of the op in a region, once the hooks and tapes know of it."""
     name = f"{registry.PREFIX}{op}"

@@ -3,13 +3,13 @@
 `tf.debugging.disable_traceback_filtering()` keeps them, as it keeps TensorFlow's.
 """
 
-import functools
 import sys
 from collections.abc import Iterator
 from types import TracebackType
 
 import tensorflow as tf
 
+from eager_hooks.base.atomic import once
 from eager_hooks.base.errors import MeantError
 
 _PACKAGES = ("eager_hooks.", "tfr_expand.")
@@ -30,7 +30,7 @@ def shorten(error: BaseException) -> None:
                 _drop_ours(each)
 
 
-@functools.cache
+@once
 def shorten_uncaught() -> None:
     """Under `enable()` there is no end of a block for an error to pass."""
     show = sys.excepthook

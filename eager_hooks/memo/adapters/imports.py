@@ -6,6 +6,7 @@ import sys
 import wrapt
 from absl import logging
 
+from eager_hooks.base.atomic import lock, no_gc
 from eager_hooks.base.tf_private import UnsupportedVersionError
 
 #: Each library's adapter, and a class that tells it from an older one or a namesake.
@@ -47,8 +48,10 @@ def _adapt(name: str) -> None:
     if not hasattr(library, mark):
         return
     adapter = importlib.import_module(f"{__package__}.{module}")
-    _adapted.add(name)  # first, since a second try would divert some functions twice
-    adapter.install(library)
+    with no_gc, lock:
+        if name not in _adapted:
+            _adapted.add(name)  # first, since a second try would divert some functions twice
+            adapter.install(library)
 
 
 def _try_to_adapt(name: str) -> None:

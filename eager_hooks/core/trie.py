@@ -207,6 +207,14 @@ class Edge(Generic[T]):
     formulas: dict[int, Formula]
     #: Its result, if it has just one, is static, and takes no operand that is new to the path.
     only_result: tuple[int, TensorType] | None = None
+    #: The edge under the same key for other sizes, which this one's template may not serve.
+    other: Edge[T] | None = None
+
+    def variants(self) -> Iterator[Edge[T]]:
+        edge: Edge[T] | None = self
+        while edge:
+            yield edge
+            edge = edge.other
 
 
 class Trie:

@@ -75,8 +75,8 @@ def call(
             if edge is None and node.has_dynamic_edges:
                 key, numbers = split(items, operands)
                 edge = node.edges[key]
-                if (sizes := edge.template.sizes_for(numbers)) is None:
-                    edge = None
+                while edge and (sizes := edge.template.sizes_for(numbers)) is None:
+                    edge = edge.other
         except Exception:  # the long way will meet it again, and knows what to do
             edge = None
         if edge and (template := edge.template).assumptions.hold():

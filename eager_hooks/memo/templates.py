@@ -94,11 +94,13 @@ def apply(
     if not template.assumptions.hold() or (template.is_untaped and not thread.tapes_are_idle()):
         return BLOCKED
     size = thread.cursor.node.size + len(template.program)
-    outputs: Sequence[Operand]
+    outputs: Sequence[Operand] = ()
     try:
         fits = size <= tuning.MAX_OPS_UNDER_A_TAPE and thread.takes_whole_calls()
-        if fits and (template.entries or sizes):
+        if fits and template.entries:
             outputs = thread.add(template, operands, key_for, sizes=sizes)
+        elif fits:
+            thread.add_folded(template, operands, key_for, sizes)
         elif sizes:
             return BLOCKED
         else:

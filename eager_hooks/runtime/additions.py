@@ -56,7 +56,7 @@ class Addition:
             node = cursor.node
             reason = node.ends if may_cut else None
             if reason is None:
-                self._edge = self._known_edge(cursor, key_for(cursor) if key_for else None)
+                self._edge = self.known_edge(cursor, key_for)
                 if self._edge:
                     return
                 self._site = site or (user_site() if may_cut or not node.size else None)
@@ -69,16 +69,20 @@ class Addition:
                 node.end_here(reason)
             runner.cut(reason)
 
-    def _known_edge(self, cursor: Cursor, key: Hashable) -> Edge[Template] | None:
+    def known_edge(self, cursor: Cursor, key_for: KeyFor | None) -> Edge[Template] | None:
         """A path that is new may never come again, so only a known one gets an edge to keep."""
+        key = key_for(cursor) if key_for else None
         node = cursor.node
-        edge = node.edges.get(key)
-        if edge is None or edge.template is not self._template:
-            edge = cursor.edge_for(self._template, self._operands, self._sizes, grow=False)
-            if edge and key and not node.ends:
-                cursor.trie.make_room()
-                node.edges[key] = edge
-                node.has_dynamic_edges |= bool(self._sizes)
+        first = node.edges.get(key)
+        for each in first.variants() if first else ():
+            if each.template is self._template:
+                return each
+        edge = cursor.edge_for(self._template, self._operands, self._sizes, grow=False)
+        if edge and key and not node.ends:
+            cursor.trie.make_room()
+            edge.other = first if self._sizes else None
+            node.edges[key] = edge
+            node.has_dynamic_edges |= bool(self._sizes)
         return edge
 
     def _ask_the_policy(self, node: TrieNode, site: Site, *, is_whole_call: bool) -> str | None:

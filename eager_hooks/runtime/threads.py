@@ -10,7 +10,7 @@ import tensorflow as tf
 from eager_hooks.base import tf_private
 from eager_hooks.base.atomic import lock, no_gc, uninterrupted
 from eager_hooks.base.errors import never_computed
-from eager_hooks.core.cursor import ENDED, OPEN, PENDING, Cursor
+from eager_hooks.core.cursor import COLD, ENDED, OPEN, PENDING, Cursor
 from eager_hooks.core.lazy import LazyTensor
 from eager_hooks.core.operands import Operand, for_tape, on_host
 from eager_hooks.core.templates import Event, Template
@@ -220,6 +220,15 @@ class Thread(Runner):
             self.busy = False
         self.reopen()
         return results
+
+    def add_folded(
+        self, template: Template, operands: Sequence[Operand], key_for: KeyFor | None, sizes: Sizes
+    ) -> None:
+        """For a call with no ops, such as `tf.shape`. Its edge leads back to where it starts."""
+        if self.cursor.mode is COLD and not self.cursor.node.parent:
+            self.cut(reasons.STEP)  # no op may ever come to end it
+        Addition(self, template, operands, None, sizes).known_edge(self.cursor, key_for)
+        self.reopen()
 
     # Between threads
 

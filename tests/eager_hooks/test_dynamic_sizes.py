@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import tfr_expand
 from eager_hooks.base import tuning
+from eager_hooks.hooks import executor
 from eager_hooks.ir.region import Formula
 from eager_hooks.ir.size_rules import RULES
 from eager_hooks.runtime.process import current
@@ -445,3 +446,40 @@ def test_making_variables_of_several_sizes_is_no_change_of_sizes():
             optimizer.apply([each * 1.0 for each in variables], variables)
             variables[0].numpy()
         assert not current.thread.trie.resized
+
+
+def test_a_sparse_product_with_a_changing_count_of_entries_is_checked_without_a_cut():
+    def build():
+        w = data(40, 3)
+
+        def step(count):
+            indices = np.stack([np.arange(count) // 8, np.arange(count)], 1)
+            matrix = tf.SparseTensor(indices, data(count), [5, 40])
+            return tf.tanh(tf.sparse.sparse_dense_matmul(matrix, w * 2.0))
+
+        return step
+
+    grown, want = assert_serves_new_sizes(build, odd=[41])
+    assert grown.cuts == len(NEW) and "InvalidArgumentError" in want[-2]
+
+
+def test_a_ring_buffer_is_written_at_ever_new_places_without_tensorflows_python(monkeypatch):
+    def program():
+        ring = tf.Variable(tf.zeros([60, 3]))
+
+        def step(place):
+            ring[place].assign(data(3) * float(place))
+            ring[place - 3 : place, 1].assign(data(3) + 1.0)
+            return tf.reduce_sum(tf.cumsum(ring), 1)
+
+        results = [outcome(step, place) for place in range(5, 50)]
+        with monkeypatch.context() as patch:
+            patch.setattr(executor, "catch", catch := mock.Mock(wraps=executor.catch))
+            results += [outcome(step, place) for place in range(50, 60)]
+        return results + [outcome(step, place) for place in (60, 2, -7, 9)], catch.call_count
+
+    want, _ = program()
+    with in_graphs():
+        got, caught = program()
+    assert_close(got, want, rtol=0)
+    assert caught == 0 and "out of bounds" in want[-4]

@@ -3,6 +3,8 @@ one change."""
 
 import copy
 import gc
+import itertools
+import operator
 import types
 from unittest import mock
 
@@ -14,9 +16,9 @@ import tensorflow as tf
 from eager_hooks.base import mishaps
 from eager_hooks.base.errors import StrictError
 from eager_hooks.hooks import executor
-from eager_hooks.memo import recordings
+from eager_hooks.memo import calls, recordings
 from eager_hooks.memo.adapters import keras_calls, snapshots
-from tests.support import assert_like_eager, on_xla
+from tests.support import assert_like_eager, assert_same_bits, fresh, in_graphs, on_xla
 
 HOT = 5
 X = tf.constant(np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4))
@@ -90,7 +92,22 @@ def _keras():
     return step
 
 
-@pytest.mark.parametrize("build", [_operators, _variable, _functions, _nested_tapes, _keras])
+def _new_arrays():
+    rng, table = np.random.default_rng(0), tf.Variable(X)
+    loss_fn = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+
+    def step():
+        table[1].assign(rng.normal(size=4))
+        table[2, 1].assign(rng.normal())
+        logits = rng.normal(size=4) - tf.sin(table) * rng.normal(size=(3, 4))
+        return loss_fn(rng.integers(0, 4, 3), logits)
+
+    return step
+
+
+@pytest.mark.parametrize(
+    "build", [_new_arrays, _operators, _variable, _functions, _nested_tapes, _keras]
+)
 def test_a_hot_call_runs_none_of_tensorflows_python(build, monkeypatch):
     assert_like_eager(lambda: hot_then(build()))
     step, caught = build(), []
@@ -100,6 +117,72 @@ def test_a_hot_call_runs_none_of_tensorflows_python(build, monkeypatch):
         monkeypatch.setattr(executor, "catch", lambda *a: caught.append(a[1].name) or catch(*a))
         hot_then(step)
     assert caught == []
+
+
+def _shapes():
+    return lambda: tf.reshape(tf.sin(X), [tf.shape(X)[1] // 2, -1])
+
+
+def _indices_of_every_kind():
+    """Those that are 0 or 1, or equal to each other, have templates of their own."""
+    table, places = tf.Variable(tf.eye(5)), itertools.cycle(itertools.product(range(5), repeat=2))
+
+    def step():
+        row, column = next(places)
+        table[row, column].assign(table[column, row] * 0.5 + 1.0)
+        return table[row, column]
+
+    return step
+
+
+def _integers_alone():
+    numbers = itertools.cycle(range(25))
+    return lambda: (tf.constant(next(numbers)) * 3 + 1) // 2
+
+
+@pytest.mark.parametrize("build", [_shapes, _indices_of_every_kind, _integers_alone])
+def test_a_hot_call_takes_the_hot_path(build, monkeypatch):
+    def run(step):
+        return [step().numpy() for _ in range(250)]
+
+    step = build()
+    want = run(step) + run(step)
+    with fresh(compile="never"):
+        got = run(step := build())
+        monkeypatch.setattr(calls, "_miss", miss := mock.Mock(wraps=calls._miss))
+        got += run(step)
+    assert_same_bits(got, want)
+    assert miss.call_count == 0
+
+
+@pytest.mark.parametrize("operate", [operator.add, operator.sub, operator.mul, operator.truediv])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int32])
+def test_an_array_is_converted_as_its_operator_would(operate, dtype):
+    def outcome(a, b):
+        try:
+            return operate(a, b).numpy()
+        except (TypeError, tf.errors.OpError) as error:
+            return f"{type(error)} {error}"
+
+    def program():
+        kinds = np.float16, np.float32, np.float64, np.int64
+        x, rng = tf.cast(X * 9.0 + 20.0, dtype), np.random.default_rng(0)
+        arrays = [(rng.random(4) * 9 + 1).astype(kind) for kind in kinds for _ in range(HOT)]
+        return [(outcome(x, array), outcome(array, x)) for array in arrays]
+
+    want = program()
+    with in_graphs():
+        assert_same_bits(program(), want)
+
+
+def test_a_slice_is_assigned_where_it_was_taken():
+    def program():
+        ring, place = tf.Variable(tf.zeros([9])), tf.Variable(0)
+        for _ in range(HOT):
+            ring[place].assign(tf.cast(place.assign_add(1), tf.float32))
+        return ring.numpy()
+
+    assert_like_eager(program)
 
 
 def test_one_is_not_one_point_zero_or_true():

@@ -64,6 +64,12 @@ def _slice_update(attrs: Attrs, x: Operand, *rest: Operand) -> Shape:
     return x.shape
 
 
+@rule("ResourceStridedSliceAssign")
+def _variable_slice_update(attrs: Attrs, *operands: Operand) -> list[Shape]:
+    _slice_update(attrs, *operands)
+    return []
+
+
 def _gathered(params: Shape, indices: Shape, axis: int, batch_dims: int) -> Shape:
     axis, batch_dims = (
         range(len(params))[axis],

@@ -7,6 +7,7 @@ import types
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from eager_hooks.base.patching import Handler, divert
@@ -122,6 +123,17 @@ class Keras(Library):
 
         return handler
 
+    def remembered_loss(self, method: Function) -> Handler:
+        """For `Loss.__call__`, which converts its labels first. No key can hold them as arrays."""
+        plain = self.remembered_method(method)
+
+        def handler(args: Args, kwargs: Kwargs) -> Any:
+            if len(args) > 2 and type(args[1]) is np.ndarray and current.thread.catches():
+                args = args[0], keras_private.convert_to_tensor(args[1], args[0].dtype), *args[2:]
+            return plain(args, kwargs)
+
+        return handler
+
 
 def install(keras: types.ModuleType) -> None:
     if keras.backend.backend() != "tensorflow":
@@ -131,7 +143,9 @@ def install(keras: types.ModuleType) -> None:
     for method in library.methods(keras.Layer, "__call__"):
         is_base = method is keras.Layer.__call__
         divert(method, library.remembered_layer if is_base else library.remembered_method)
-    library.remember_methods(keras.Loss, "__call__")
+    for method in library.methods(keras.Loss, "__call__"):
+        is_base = method is keras.Loss.__call__
+        divert(method, library.remembered_loss if is_base else library.remembered_method)
     library.remember_methods(keras.Metric, "__call__", "reset_state", "result", "update_state")
     optimizer = keras_private.BaseOptimizer
     library.remember_methods(optimizer, "apply", reads=library.reads_of_step)

@@ -187,7 +187,7 @@ def _along_edge(thread: Thread, key: Key) -> Any:
         return BLOCKED
     skeleton, numbers = split(key.on_hot_path(cursor), key.operands)
     edge = cursor.node.edges.get(skeleton) or cursor.node.edges.get((Prelude, skeleton))
-    return _apply(thread, [edge.template], key, numbers) if edge else BLOCKED
+    return _apply(thread, [x.template for x in edge.variants()], key, numbers) if edge else BLOCKED
 
 
 def _apply(

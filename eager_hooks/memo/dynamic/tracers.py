@@ -144,6 +144,8 @@ class Tracer(Recording):
         pairs = zip(results, shapes, strict=True)
         types = tuple(tensor_type(x._datatype_enum(), tuple(map(settled, s))) for x, s in pairs)
         fixed = {*spec.static, *spec.bounds}
+        if not spec.is_lowered:  # any such constant may be a size, which its guard then needs
+            fixed.update(n for n, x in enumerate(given) if folding.is_shape_like(x._kind))
         kinds = [
             k.type if type(k) is Literal and n not in fixed else k for n, k in enumerate(kinds)
         ]

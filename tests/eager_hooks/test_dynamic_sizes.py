@@ -483,3 +483,20 @@ def test_a_ring_buffer_is_written_at_ever_new_places_without_tensorflows_python(
         got, caught = program()
     assert_close(got, want, rtol=0)
     assert caught == 0 and "out of bounds" in want[-4]
+
+
+def test_a_changing_seed_does_not_make_the_rest_of_the_step_dynamic():
+    def step(number):
+        seed = tf.bitwise.bitwise_xor(tf.constant([0, number]), [5, 9])
+        x = tf.random.stateless_normal([12], seed)
+        for width in (2, 3, 4, 6):
+            x = tf.reshape(tf.tanh(tf.reshape(x, [width, -1])), [-1])
+        return x, current.thread.cursor.sizes if current.thread.trie else ()
+
+    want = [to_numpy(step(number)) for number in range(40)]
+    with in_graphs():
+        got = [to_numpy(step(number)) for number in range(30)]
+        with counting() as grown:
+            got += [to_numpy(step(number)) for number in range(30, 40)]
+    assert_close(got, want, rtol=0)
+    assert grown.calls_saved and grown.ops_in_graphs == grown.ops_on_tf

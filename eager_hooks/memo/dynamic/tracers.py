@@ -16,7 +16,7 @@ from eager_hooks.base import tf_private
 from eager_hooks.base.patching import Handler, Stock, divert, wrap
 from eager_hooks.core.lazy import LazyTensor
 from eager_hooks.core.operands import Operand, fresh_tensor
-from eager_hooks.core.templates import Entry, Event
+from eager_hooks.core.templates import Entry, Event, Label
 from eager_hooks.ir import folding, shape_arithmetic, size_rules
 from eager_hooks.ir.interpreter import Instruction
 from eager_hooks.ir.region import Formula, Literal, TensorType, tensor_type, type_of
@@ -244,10 +244,22 @@ def _with_static_ops(template: CallTemplate, real: CallTemplate) -> CallTemplate
             for op, _, _ in entries
         ]
 
-    if outlines(template.entries) != outlines(real.entries):
+    is_alike = outlines(template.entries) == outlines(real.entries)
+    # The real call may have folded more, as it does with the bits of a seed.
+    labels = [x.label for x in real.entries] if is_alike else list(map(_static, template.entries))
+    if any(label.dims for label in labels):
         return template
-    pairs = zip(template.entries, real.entries, strict=True)
-    return dataclasses.replace(template, entries=[a._replace(label=b.label) for a, b in pairs])
+    pairs = zip(template.entries, labels, strict=True)
+    return dataclasses.replace(template, entries=[a._replace(label=b) for a, b in pairs])
+
+
+def _static(entry: Entry) -> Label:
+    """Its label, without the formulas that are mere values to it."""
+    op = entry.label
+    if isinstance(op, Event) or op.spec.bounds or not op.spec.is_lowered:
+        return op
+    kinds = [k if n in op.spec.static else op.types[n] for n, k in enumerate(op.kinds)]
+    return Signature.by_rule(op.spec, tuple(kinds), op.results)
 
 
 def _with_operands(template: CallTemplate, order: Sequence[int]) -> CallTemplate:

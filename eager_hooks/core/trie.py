@@ -264,8 +264,8 @@ class Trie:
         #: The sites at which paths have forked by sizes alone.
         self.resized = BoundedCache[Site, None](limit)
         self.steady = BoundedCache[Hashable, Steady](limit)
-        #: With how many lengths of its lists a call has come at a site.
-        self.lengths = BoundedCache[Hashable, int](limit)
+        #: With how many lengths of its lists, or values of its floats, a call has come at a site.
+        self.varieties = BoundedCache[Hashable, int](limit)
         #: For each line that opens a tape: in how many ways its pieces have followed each other.
         self.tapes_sequences = BoundedCache[Line, int](limit)
         self.forget_paths()

@@ -124,7 +124,8 @@ def _miss(thread: Thread, real: Call, reads: Sequence[object], attached: bool) -
             result = _run(thread, real, key, known)
             if not was_resized:  # its own ops may have just shown that sizes change here
                 note_sizes(thread, key)
-            node.new_keys += not (known or kept_sizes or thread.cursor.fork)
+            is_new = known is None or (isinstance(known, Attempts) and known.recordings == 1)
+            node.new_keys += is_new and not (kept_sizes or thread.cursor.fork)
             return result
         finally:
             thread.depth, thread.keeps_sizes = depth, kept_sizes
@@ -155,12 +156,17 @@ def _look_up(thread: Thread, key: Key) -> tuple[Any, object, bool]:
 
 
 def _sight(thread: Thread, name: Hashable) -> Attempts | None:
-    """Most keys never come again, so those seen once have a table of their own."""
-    trie = thread.cursor.trie
-    if name not in trie.sightings:
-        trie.sightings[name] = None
+    """Most keys never come again, so those seen once have a table of their own.
+
+    Where keys keep being new, one has to come again at that very node. A step may use its rate for
+    several weights, and yet never again.
+    """
+    trie, node = thread.cursor.trie, thread.cursor.node
+    sighting = (name, node) if node.new_keys >= tuning.NEW_KEYS else name
+    if sighting not in trie.sightings:
+        trie.sightings[sighting] = None
         return None
-    del trie.sightings[name]
+    del trie.sightings[sighting]
     attempts = trie.calls[name] = Attempts()
     return attempts
 

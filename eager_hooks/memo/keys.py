@@ -50,6 +50,12 @@ class Plain(tuple[Hashable, ...]):
     __slots__ = ()
 
 
+class Contents(tuple[Hashable, ...]):
+    """What stands in a key for a small array or a NumPy scalar."""
+
+    __slots__ = ()
+
+
 _AS_THEY_ARE = frozenset({bool, bytes, int, str, Plain, Token, type(None), type(...)})
 
 
@@ -152,7 +158,7 @@ def _plain(kind: type, value: Any) -> Hashable:
     if kind is np.ndarray or isinstance(value, np.generic):
         if value.nbytes > tuning.KEY_ARRAY_BYTES or value.dtype.hasobject:
             raise Unkeyable
-        return value.dtype, value.shape, value.tobytes()
+        return Contents((value.dtype, value.shape, value.tobytes()))
     if kind is complex or isinstance(value, np.dtype | enum.Enum):
         return repr(value)
     if kind is type and (value in (bool, int, float) or issubclass(value, np.generic)):

@@ -18,7 +18,8 @@ from eager_hooks.base.errors import StrictError
 from eager_hooks.hooks import executor
 from eager_hooks.memo import calls, recordings
 from eager_hooks.memo.adapters import keras_calls, snapshots
-from tests.support import assert_like_eager, assert_same_bits, fresh, in_graphs, on_xla
+from eager_hooks.memo.dynamic import witnesses
+from tests.support import assert_like_eager, assert_same_bits, counting, fresh, in_graphs, on_xla
 
 HOT = 5
 X = tf.constant(np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4))
@@ -140,7 +141,34 @@ def _integers_alone():
     return lambda: (tf.constant(next(numbers)) * 3 + 1) // 2
 
 
-@pytest.mark.parametrize("build", [_shapes, _indices_of_every_kind, _integers_alone])
+def _descent(update):
+    """Each step uses a new rate on all its weights, some of which have the same shape."""
+    weights, steps = (
+        [tf.Variable(w) for w in (X, X + 1.0, X[:2], X + 2.0, X[1:])],
+        itertools.count(),
+    )
+
+    def step():
+        before, rate = tf.concat(weights, 0), 1 / (next(steps) + 9.5)
+        for w in weights:
+            w.assign(update(w, rate))
+        return tf.concat(weights, 0) - before
+
+    return step
+
+
+def _decaying_rate():
+    def update(w, rate):
+        noise = tf.random.normal(w.shape, stddev=rate)
+        return w * (1 - rate) - rate * tf.where(w > rate, tf.sin(w), noise)
+
+    tf.random.set_seed(0)
+    return _descent(update)
+
+
+@pytest.mark.parametrize(
+    "build", [_shapes, _indices_of_every_kind, _integers_alone, _decaying_rate]
+)
 def test_a_hot_call_takes_the_hot_path(build, monkeypatch):
     def run(step):
         return [step().numpy() for _ in range(250)]
@@ -155,20 +183,43 @@ def test_a_hot_call_takes_the_hot_path(build, monkeypatch):
     assert miss.call_count == 0
 
 
-@pytest.mark.parametrize("operate", [operator.add, operator.sub, operator.mul, operator.truediv])
+@pytest.mark.parametrize("form", [float, np.float32, lambda rate: np.full(4, rate, np.float32)])
+def test_a_value_that_lasts_for_one_step_is_not_recorded_at_each(form, monkeypatch):
+    def run(step):
+        return [step().numpy() for _ in range(40)]
+
+    def update(w, rate):
+        return tf.maximum(tf.sin(w), form(rate))
+
+    step = _descent(update)
+    want = run(step) + run(step)
+    with in_graphs():
+        got = run(step := _descent(update))
+        for module in (calls, witnesses):
+            monkeypatch.setattr(module, "record", mock.Mock(wraps=recordings.record))
+        with counting() as grown:
+            got += run(step)
+    assert_same_bits(got, want)
+    assert (calls.record.call_count, witnesses.record.call_count) == (0, 0)
+    assert grown.ops_in_graphs == grown.ops_on_tf
+
+
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "lt", "ge"])
+@pytest.mark.parametrize("holder", [tf.identity, tf.Variable])
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int32])
-def test_an_array_is_converted_as_its_operator_would(operate, dtype):
+def test_an_array_or_a_new_float_is_converted_as_its_operator_would(name, holder, dtype):
     def outcome(a, b):
         try:
-            return operate(a, b).numpy()
-        except (TypeError, tf.errors.OpError) as error:
+            return getattr(operator, name)(a, b).numpy()
+        except (TypeError, ValueError, tf.errors.OpError) as error:
             return f"{type(error)} {error}"
 
     def program():
         kinds = np.float16, np.float32, np.float64, np.int64
-        x, rng = tf.cast(X * 9.0 + 20.0, dtype), np.random.default_rng(0)
+        x, rng = holder(tf.cast(X * 9.0 + 20.0, dtype)), np.random.default_rng(0)
         arrays = [(rng.random(4) * 9 + 1).astype(kind) for kind in kinds for _ in range(HOT)]
-        return [(outcome(x, array), outcome(array, x)) for array in arrays]
+        values = [*arrays, *[each[0] for each in arrays], *rng.random(HOT).tolist(), 1e300, 1e-42]
+        return [(outcome(x, value), outcome(value, x)) for value in values]
 
     want = program()
     with in_graphs():

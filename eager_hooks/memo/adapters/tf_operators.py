@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from eager_hooks.base import tf_private, tuning
-from eager_hooks.base.caches import BoundedCache
+from eager_hooks.base import tf_private
 from eager_hooks.base.patching import divert
 from eager_hooks.core.lazy import EagerTensor, LazyTensor, attributes
+from eager_hooks.memo.adapters import floats
 from eager_hooks.memo.adapters.tf_functions import remembered, stock_functions
 from eager_hooks.memo.calls import call
 from eager_hooks.memo.keys import INTEGERS
@@ -25,23 +25,21 @@ _VARIABLE_METHODS = (
     *("scatter_add", "scatter_div", "scatter_max", "scatter_min", "scatter_mul", "scatter_sub"),
     *("scatter_nd_add", "scatter_nd_sub", "scatter_nd_update", "scatter_update"),
 )
-_ARITHMETIC = frozenset(
-    f"__{side}{name}__" for name in ("add", "mul", "sub", "truediv") for side in ("", "r")
-)
-_FLOATS = frozenset({float, np.float32, np.float64})
-_FLOAT_ENUMS = tf.float32.as_datatype_enum, tf.float64.as_datatype_enum
+_ARITHMETIC = {
+    *(f"__{side}{name}__" for name in ("add", "mul", "sub", "truediv") for side in ("", "r")),
+    *("__ge__", "__gt__", "__le__", "__lt__"),
+}
 _FIXED_INDICES = INTEGERS | {type(None), type(...), EagerTensor, LazyTensor}
 _NO_KEYWORDS: dict[str, Any] = {}
 _Base, _Variable = tf_private.BaseResourceVariable, tf_private.ResourceVariable
-
-_floats_seen = BoundedCache[float, None](tuning.MAX_ENTRIES)
+_OWN = frozenset({EagerTensor, LazyTensor, _Variable})
 
 
 def install() -> None:
     for name in tf.Tensor.OVERLOADABLE_OPERATORS:
         make = functools.partial(_arithmetic, name) if name in _ARITHMETIC else _operator
         _override(tf_private.EagerTensorBase, name, make)
-        _override(_Variable, name, _slicer if name == "__getitem__" else _operator)
+        _override(_Variable, name, _slicer if name == "__getitem__" else make)
     for method in stock_functions(getattr(_Variable, name) for name in _VARIABLE_METHODS):
         divert(method, remembered)
 
@@ -63,34 +61,17 @@ def _operator(inherited: Function) -> Function:
 
 
 def _arithmetic(name: str, inherited: Function) -> Function:
-    """A key holds a float by its value, so a reward or a decaying rate would miss at every call.
-
-    One that has not been seen before therefore goes as the tensor that TensorFlow would make of it.
-    So does an array.
-    """
+    """For an operator that converts its other operand to the dtype of its own."""
     stock = getattr(tf.Tensor, name)
 
     def method(*args: Any, **kwargs: Any) -> Any:
         kind = type(args[1]) if len(args) == 2 else None
-        if kind is np.ndarray or (kind in _FLOATS and args[1] not in _floats_seen):
-            is_stock = getattr(tf.Tensor, name) is stock
-            args = (args[0], _as_operand(*args)) if is_stock else args
+        if kind is np.ndarray or (kind in floats.KINDS and args[1] not in floats.steady):
+            is_stock = getattr(tf.Tensor, name) is stock and type(args[0]) in _OWN
+            args = (args[0], floats.as_operand(args[1], args[0].dtype)) if is_stock else args
         return call(inherited, args, kwargs)
 
     return method if stock_functions([stock]) else _operator(inherited)
-
-
-def _as_operand(tensor: tf.Tensor, value: Any) -> Any:
-    thread, enum = current.thread, tensor._datatype_enum()
-    if not thread.catches() or thread.recording:
-        return value
-    if type(value) is not np.ndarray:
-        _floats_seen[value] = None
-    if enum not in _FLOAT_ENUMS or tf_private.promotes_dtypes() or tf_private.promotes_as_numpy():
-        return value
-    if type(value) is np.ndarray:
-        return tf.convert_to_tensor(value, tensor.dtype) if value.dtype.type in _FLOATS else value
-    return EagerTensor(value, tf_private.context().device_name, enum)
 
 
 def _slicer(inherited: Function) -> Function:

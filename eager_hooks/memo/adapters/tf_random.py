@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from eager_hooks.base import tf_private
 from eager_hooks.base.patching import Handler, divert
-from eager_hooks.memo.adapters import seeds, streams
+from eager_hooks.memo.adapters import floats, seeds, streams
 from eager_hooks.memo.adapters.tf_functions import stock_functions
 from eager_hooks.memo.calls import call
 from eager_hooks.runtime.process import current
@@ -95,7 +95,7 @@ def _normal(
     sizes = _sizes(shape, dtype, seed, name)
     if sizes is None or dtype not in _FLOATS or not (_fits(mean, dtype) and _fits(stddev, dtype)):
         return None
-    return _Draw(kernel, sizes, dtype, seed, (mean, stddev), _with_moments)
+    return _Draw(kernel, sizes, dtype, seed, _operands(dtype, mean, stddev), _with_moments)
 
 
 def _uniform(
@@ -119,7 +119,7 @@ def _uniform(
         return None
     if _is_int(minval, 0) and _is_int(maxval, 1):
         return _Draw(streams.UNIFORM, sizes, dtype, seed)
-    return _Draw(streams.UNIFORM, sizes, dtype, seed, (minval, maxval), _between)
+    return _Draw(streams.UNIFORM, sizes, dtype, seed, _operands(dtype, minval, maxval), _between)
 
 
 def _dropout(
@@ -131,6 +131,11 @@ def _dropout(
     if sizes is None or type(rate) is not float or not 0 < rate < 1:
         return None
     return _Draw(streams.UNIFORM, sizes, x.dtype, seed, (x, rate), _dropping)
+
+
+def _operands(dtype: tf.DType, *values: Any) -> tuple[Any, ...]:
+    is_new = (type(x) is float and x not in floats.steady for x in values)
+    return tuple([floats.as_operand(x, dtype) for x in values]) if any(is_new) else values
 
 
 def _dropping(numbers: tf.Tensor, x: tf.Tensor, rate: float) -> tf.Tensor:

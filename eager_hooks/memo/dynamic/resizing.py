@@ -17,7 +17,7 @@ from eager_hooks.memo.dynamic.arguments import SymbolicArguments
 from eager_hooks.memo.dynamic.templates import DynamicTemplate, Prelude, bind, split
 from eager_hooks.memo.dynamic.tracers import Traced, Tracer
 from eager_hooks.memo.dynamic.witnesses import Witness
-from eager_hooks.memo.keys import Call, Key
+from eager_hooks.memo.keys import Call, Contents, Key
 from eager_hooks.memo.templates import BLOCKED, apply
 from eager_hooks.runtime.threads import Thread
 
@@ -145,12 +145,18 @@ def _is_new(trie: Trie, site: Site, skeleton: tuple[object, ...]) -> bool:
     """Whether a call has not come at this site before, or may as well not have.
 
     That is so for one that takes a list whose length keeps changing, such as an episode's actions.
-    A template would fix that length, which its ops need not.
+    A template would fix that length, which its ops need not. The same goes for a float or an array
+    whose value keeps changing.
     """
     is_first = (site, skeleton) not in trie.steady
-    but_for_lengths = site, frozenset([item for item in skeleton if type(item) is not int])
-    lengths = trie.lengths[but_for_lengths] = trie.lengths.get(but_for_lengths, 0) + is_first
-    return is_first or lengths > tuning.LOOP_FORKS
+
+    def varieties(*left_out: type) -> int:
+        rest = site, left_out, frozenset([item for item in skeleton if type(item) not in left_out])
+        count = trie.varieties[rest] = trie.varieties.get(rest, 0) + is_first
+        return count
+
+    lengths, values = varieties(int), varieties(float, Contents)
+    return is_first or lengths > tuning.LOOP_FORKS or values > tuning.NEW_KEYS
 
 
 def look_up_dynamic(

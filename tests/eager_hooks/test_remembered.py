@@ -194,11 +194,12 @@ def test_a_value_that_lasts_for_one_step_is_not_recorded_at_each(form, monkeypat
     step = _descent(update)
     want = run(step) + run(step)
     with in_graphs():
-        got = run(step := _descent(update))
-        for module in (calls, witnesses):
-            monkeypatch.setattr(module, "record", mock.Mock(wraps=recordings.record))
-        with counting() as grown:
-            got += run(step)
+        step, got = _descent(update), []
+        for _ in range(2):  # from one line, as each site learns for itself
+            for module in (calls, witnesses):
+                monkeypatch.setattr(module, "record", mock.Mock(wraps=recordings.record))
+            with counting() as grown:
+                got += run(step)
     assert_same_bits(got, want)
     assert (calls.record.call_count, witnesses.record.call_count) == (0, 0)
     assert grown.ops_in_graphs == grown.ops_on_tf
